@@ -1,0 +1,1 @@
+"""Reaching a cluster: logins, sessions, its schema and its ring."""

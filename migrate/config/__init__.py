@@ -1,0 +1,1 @@
+"""What users tell us: endpoints and playbooks."""

@@ -1,0 +1,1 @@
+"""CQL without I/O: its grammar, schemas, values and pages of cells."""

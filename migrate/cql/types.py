@@ -1,0 +1,61 @@
+"""CQL data types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from migrate.cql.quoting import quote_name, quote_text
+
+COLLECTIONS = frozenset({"list", "set", "map"})
+
+
+@dataclass(frozen=True)
+class CqlType:
+    """A type with everything needed to read its values.
+
+    `name` is a scalar's name (`varchar` is `text`), or one of list, set, map, tuple, vector, udt and custom.
+    `args` are the element, key and value, or field types. `frozen` is true where the CQL says `frozen<...>`.
+    """
+
+    name: str
+    args: tuple[CqlType, ...] = ()
+    frozen: bool = False
+    label: str = ""  # a user type's name, or a custom type's class
+    fields: tuple[str, ...] = ()  # a user type's field names, aligned with `args`
+    dimension: int = 0
+
+    @property
+    def is_collection(self) -> bool:
+        return self.name in COLLECTIONS
+
+    @property
+    def is_multi_cell(self) -> bool:
+        """Whether a column of this type stores, and expires, each element or field apart."""
+        return (self.is_collection or self.name == "udt") and not self.frozen
+
+    def walk(self) -> Iterator[CqlType]:
+        """This type and each one inside it, outermost first. A user type's fields are visited once."""
+        seen: set[str] = set()
+        stack = [self]
+        while stack:
+            current = stack.pop()
+            yield current
+            if current.name == "udt":
+                if current.label in seen:
+                    continue
+                seen.add(current.label)
+            stack.extend(reversed(current.args))
+
+    def __str__(self) -> str:
+        if self.name == "udt":
+            text = quote_name(self.label)
+        elif self.name == "custom":
+            text = quote_text(self.label)
+        elif self.name == "vector":
+            text = f"vector<{self.args[0]}, {self.dimension}>"
+        elif self.args:
+            text = f"{self.name}<{', '.join(map(str, self.args))}>"
+        else:
+            text = self.name
+        return f"frozen<{text}>" if self.frozen else text

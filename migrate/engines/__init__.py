@@ -1,0 +1,1 @@
+"""The coordinator, its budget, and the workers that it feeds."""

@@ -1,0 +1,1 @@
+"""Amazon Keyspaces as data and pure functions."""

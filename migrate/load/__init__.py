@@ -1,0 +1,1 @@
+"""Create the target, scan the source, and write at a steady pace."""

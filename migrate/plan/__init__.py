@@ -1,0 +1,1 @@
+"""What happens to each table on its way to the target."""

@@ -1,0 +1,1 @@
+"""Compare the two sides, and mend the target."""

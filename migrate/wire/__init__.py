@@ -1,0 +1,1 @@
+"""The Cassandra native protocol, as far as moving rows needs it."""

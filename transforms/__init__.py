@@ -1,0 +1,1 @@
+"""The transforms that a playbook can name, one file each."""
