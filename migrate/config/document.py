@@ -1,0 +1,204 @@
+"""YAML files read into pydantic models, with the file, line and key of each mistake.
+
+Every scalar reaches the model as text, and the model decides what is a number or a flag. So a table called `on` or `007`
+keeps its name. Messages never quote the file, since a line of it could hold a password.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from migrate.config.endpoint import PASSWORD_REFUSED
+from migrate.config.suggest import did_you_mean
+from migrate.errors import InputError
+
+MAX_BYTES = 1_048_576
+MAX_VALUES = 200_000  # counted with aliases expanded
+MAX_DEPTH = 32
+_MOST_MISTAKES = 10
+
+Keys = tuple[str | int, ...]
+
+_WORDING = {
+    "missing": "is missing.",
+    "model_type": "should hold keys and values, as in `key: value`.",
+    "dict_type": "should hold keys and values, as in `key: value`.",
+    "list_type": "should be a list, as in `[a, b]`.",
+    "tuple_type": "should be a list, as in `[a, b]`.",
+    "too_short": "should not be empty.",
+    "string_too_short": "should not be empty.",
+    "string_type": "should be one name.",
+    "int_parsing": "should be a whole number, in digits alone.",
+    "float_parsing": "should be a number, in digits with an optional decimal point.",
+    "bool_parsing": "should be true or false.",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where each value came from."""
+
+    path: Path | None = None
+    lines: Mapping[Keys, int] = field(default_factory=dict)
+    flags: Mapping[str, str] = field(default_factory=dict)  # the keys that the command line set, with their flags
+
+    def where(self, keys: Keys) -> str:
+        if keys and keys[0] in self.flags:
+            return self.flags[str(keys[0])]
+        if self.path is None:
+            return "command line"
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return f"{self.path}:{self.lines[keys]}" if keys else str(self.path)
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys. A key left empty takes its default."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        for key in given:
+            if key not in cls.model_fields:
+                advice = PASSWORD_REFUSED if "password" in key.lower() else did_you_mean(key, cls.model_fields)
+                # What follows a space or a colon is most likely a value that lost its separator.
+                shown = re.split(r"[\s:=]", key)[0]
+                raise PydanticCustomError(
+                    "unknown_key", "unknown key. {advice}", {"key": key, "shown": shown, "advice": advice}
+                )
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Document(Section):
+    """The top of a file."""
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    def where(self, *keys: str | int) -> str:
+        """`file:line` of a key, or of the nearest one above it that the file holds; or the flag that set it."""
+        return self._origin.where(keys)
+
+
+D = TypeVar("D", bound=Document)
+
+
+def load_document(model: type[D], path: Path | None, overrides: Mapping[str, tuple[str, Any]] | None = None) -> D:
+    """Read `path` into `model`. `overrides` maps top-level keys to the flag that replaces them and its value.
+
+    Validators find the `Origin` in their context, and report a mistake by raising ValueError.
+    """
+    overrides = overrides or {}
+    values, lines = _read(path) if path else ({}, {})
+    origin = Origin(path, lines, {key: flag for key, (flag, _) in overrides.items()})
+    try:
+        document = model.model_validate(values | {key: value for key, (_, value) in overrides.items()}, context=origin)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(each, origin) for each in error.errors()[:_MOST_MISTAKES])) from None
+    document._origin = origin
+    return document
+
+
+def _describe(mistake: ErrorDetails, origin: Origin) -> str:
+    keys = shown = mistake["loc"]
+    context = mistake.get("ctx", {})
+    if mistake["type"] == "unknown_key":
+        keys, shown, text = (*keys, context["key"]), (*keys, context["shown"]), mistake["msg"]
+    elif mistake["type"] == "value_error":
+        text = str(context["error"])
+    else:
+        text = _WORDING.get(mistake["type"], mistake["msg"].removeprefix("Input ") + ".")
+    if not keys or keys[0] in origin.flags:
+        return f"{origin.where(keys)}: {text}"
+    return f"{origin.where(keys)}: {'.'.join(key for key in shown if isinstance(key, str))}: {text}"
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[Keys, int]]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of 1 MiB. Is it the right file?")
+    root = _compose(content, path)
+    if not isinstance(root, MappingNode):
+        raise InputError(f"{path} holds no settings. It should be YAML, with lines such as `key: value`.")
+    walk = _Walk(path)
+    return walk.value(root, (), 0), walk.lines
+
+
+def _compose(content: bytes, path: Path) -> Node | None:
+    try:
+        root: Node | None = YAML(typ="safe", pure=True).compose(content)
+    except ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    except MarkedYAMLError as error:
+        # The parser notices an unclosed quote or key only later; its context mark is where that began.
+        began = error.context_mark if "block" not in (error.context or "block") else None
+        line = (began or error.problem_mark).line + 1
+        problem = re.sub(r"(alias|handle) '.*'", r"\1", ", ".join(filter(None, (error.context, error.problem))))
+        advice = "Indent with spaces, not tabs." if "\\t" in problem else "Check indentation, colons and quotes there."
+        raise InputError(f"{path}:{line}: not valid YAML ({problem}). {advice}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
+    return root
+
+
+class _Walk:
+    """Turns nodes into dicts, lists and text, noting the line of each key."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Keys, int] = {}
+        self.count = 0
+
+    def value(self, node: Node, keys: Keys, depth: int) -> Any:
+        self.count += 1
+        if depth > MAX_DEPTH:
+            raise self._mistake(node, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+        if self.count > MAX_VALUES:
+            raise self._mistake(node, f"with its aliases expanded, the file is over the limit of {MAX_VALUES} values.")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, keys, depth)
+        if isinstance(node, SequenceNode):
+            self.lines.update({(*keys, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
+            return [self.value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
+        return None if str(node.tag).endswith(":null") else node.value
+
+    def _mapping(self, node: MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self._mistake(key, "a key should be one name.")
+            here = (*keys, key.value)
+            if str(key.tag).endswith(":merge"):
+                for base in item.value if isinstance(item, SequenceNode) else [item]:
+                    if not isinstance(base, MappingNode):
+                        raise self._mistake(key, "<< should point at keys and values.")
+                    merged = self.value(base, here, depth + 1) | merged
+            elif key.value in own:
+                raise self._mistake(key, f"{key.value} is already set on line {self.lines[here]}. Keep one of the two.")
+            else:
+                self.lines[here] = key.start_mark.line + 1
+                own[key.value] = self.value(item, here, depth + 1)
+        return merged | own
+
+    def _mistake(self, node: Node, text: str) -> InputError:
+        return InputError(f"{self.path}:{node.start_mark.line + 1}: {text}")

@@ -1,0 +1,186 @@
+"""Where a cluster is, from its URL. No message here repeats a part of the URL that could be a password."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from ipaddress import IPv6Address
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from migrate.config.capabilities import CASSANDRA, KEYSPACES, Capabilities
+from migrate.config.suggest import did_you_mean
+from migrate.errors import InputError
+
+Address = tuple[str, int]
+
+PASSWORD_REFUSED = (
+    "A password does not belong in a URL or a playbook, where shell history and version control would keep it. "
+    "Give the user alone (cassandra://user@host) and set KEYSPACES_MIGRATE_SOURCE_PASSWORD or "
+    "KEYSPACES_MIGRATE_TARGET_PASSWORD."
+)
+
+# These regions have no amazonaws.com name, for CQL or for the API.
+DUAL_STACK_ONLY = frozenset(
+    {
+        *("ap-east-2", "ap-northeast-3", "ap-south-2", "ap-southeast-3", "ap-southeast-4", "ap-southeast-6"),
+        *("ca-west-1", "eu-central-2", "eu-south-1", "eu-south-2", "il-central-1", "mx-central-1"),
+    }
+)
+
+_PORTS = {"cassandra": 9042, "keyspaces": 9142}
+_OPTIONS = {"cassandra": ("dc", "tls", "ca", "cert", "key"), "keyspaces": ("region", "profile", "ca")}
+_REGION = re.compile(r"(?:af|ap|ca|cn|eu|il|me|mx|sa|us|us-gov)-[a-z]+-\d+")
+_AWS_HOST = re.compile(
+    rf"(?:.+\.)?cassandra(?:-fips)?\.(?P<region>{_REGION.pattern})\.(?:vpce\.)?(?:amazonaws\.com(?:\.cn)?|api\.aws)"
+)
+_HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>(?:[\w-]{1,63}\.)*[\w-]{1,63})\.?)(?::(?P<port>[0-9]{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    scheme: str  # cassandra or keyspaces
+    hosts: tuple[Address, ...]  # contact points
+    user: str | None = None
+    tls: bool = False
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    data_center: str | None = None
+    region: str | None = None
+    profile: str | None = None
+
+    @classmethod
+    def parse(cls, url: str, base: Path = Path()) -> Endpoint:
+        """Read a URL, in which relative file names start from `base`."""
+        try:
+            return _parse(url.strip(), base)
+        except InputError:
+            # A password holding / or ? breaks the URL somewhere else, and that message could quote a piece of it.
+            if re.match(r"[^:]*:(?://[^:]*:|(?!//)).*@", url, re.DOTALL):
+                raise InputError(PASSWORD_REFUSED) from None
+            raise
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return KEYSPACES if self.scheme == "keyspaces" else CASSANDRA
+
+    @property
+    def uses_sigv4(self) -> bool:
+        return self.capabilities.managed and self.user is None
+
+    @property
+    def on_aws(self) -> bool:
+        """Whether this is the service itself, so that AWS's APIs know its tables. The rehearsal target is not."""
+        return self.capabilities.managed and _AWS_HOST.fullmatch(self.hosts[0][0]) is not None
+
+    @property
+    def identity(self) -> str:
+        """What must stay the same for a run to resume. Logins, certificates and the route into a region may change."""
+        if self.on_aws:
+            return f"keyspaces://{self.region}"
+        place = f"?dc={self.data_center}" if self.data_center else ""
+        return f"{self.scheme}://{','.join(sorted(map(format_address, self.hosts)))}{place}"
+
+    def __str__(self) -> str:
+        """A URL that parses to this endpoint."""
+        by_region = self.region is not None and self.hosts == (_service_address(self.region),)
+        options = {
+            "dc": self.data_center,
+            "region": None if by_region else self.region,
+            "profile": self.profile,
+            "tls": "true" if self.tls and not (self.ca or self.cert or self.capabilities.managed) else None,
+            "ca": self.ca,
+            "cert": self.cert,
+            "key": self.key,
+        }
+        query = "&".join(f"{name}={quote(str(value))}" for name, value in options.items() if value)
+        user = f"{quote(self.user, safe='')}@" if self.user else ""
+        place = self.region if by_region else ",".join(map(format_address, self.hosts))
+        return f"{self.scheme}://{user}{place}{'?' if query else ''}{query}"
+
+
+def format_address(address: Address) -> str:
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _parse(url: str, base: Path) -> Endpoint:
+    scheme, separator, rest = url.partition("://")
+    scheme = scheme.lower()
+    if not separator or scheme not in _PORTS:
+        raise InputError("An endpoint is a URL such as cassandra://host:9042 or keyspaces://us-east-2.")
+    authority, _, query = rest.partition("?")
+    user, _, place = authority.rpartition("@")
+    if ":" in user:
+        raise InputError(PASSWORD_REFUSED)
+    place = place.removesuffix("/").lower()
+    if "/" in place:
+        raise InputError("An endpoint has no path. Name the keyspace with --keyspace or the playbook's keyspace key.")
+    options = _options(query, _OPTIONS[scheme])
+    ca, cert, key = (_file(options.get(name), base) for name in ("ca", "cert", "key"))
+    if scheme == "keyspaces":
+        hosts, region = _service(place, options.get("region"))
+        return Endpoint(scheme, hosts, unquote(user) or None, True, ca, region=region, profile=options.get("profile"))
+    if key and not cert:
+        raise InputError("key= is the private key of a client certificate, so it needs cert= too.")
+    if options.get("tls", "true").lower() != "true":
+        raise InputError("tls= can only be true. To connect without TLS, leave out tls=, ca= and cert=.")
+    tls = bool(ca or cert or "tls" in options)
+    return Endpoint(scheme, _hosts(place, _PORTS[scheme]), unquote(user) or None, tls, ca, cert, key, options.get("dc"))
+
+
+def _options(query: str, known: tuple[str, ...]) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for pair in filter(None, query.split("&")):
+        name, _, value = pair.partition("=")
+        name = name.lower()
+        if name.startswith(("pass", "pwd", "secret")):
+            raise InputError(PASSWORD_REFUSED)
+        if name not in known:
+            raise InputError(f"This kind of endpoint has no option {name}. {did_you_mean(name, known)}")
+        if name in options or not value:
+            raise InputError(f"The option {name} needs exactly one value, as in {name}=VALUE.")
+        options[name] = unquote(value)
+    return options
+
+
+def _file(name: str | None, base: Path) -> Path | None:
+    if name is None:
+        return None
+    return Path.home() / name[2:] if name.startswith("~/") else (base / name).absolute()
+
+
+def _hosts(place: str, port: int) -> tuple[Address, ...]:
+    """A host without a port takes that of the host before it."""
+    hosts = []
+    for text in place.split(","):
+        match = _HOST.fullmatch(text.strip())
+        if not match or not 0 < (port := int(match["port"] or port)) < 65536:
+            raise InputError("A host is written as name, name:port or [IPv6]:port, with a port from 1 to 65535.")
+        try:
+            hosts.append((match["name"] or str(IPv6Address(match["ipv6"])), port))
+        except ValueError:
+            raise InputError("Square brackets must hold an IPv6 address, as in [2001:db8::1]:9042.") from None
+    return tuple(hosts)
+
+
+def _service(place: str, region: str | None) -> tuple[tuple[Address, ...], str]:
+    hosts = (_service_address(place),) if _REGION.fullmatch(place) else _hosts(place, _PORTS["keyspaces"])
+    if len(hosts) > 1:
+        raise InputError("A keyspaces:// endpoint takes one host. The service lists the others itself.")
+    if named := _AWS_HOST.fullmatch(hosts[0][0]):
+        if region not in (None, named["region"]):
+            raise InputError(f"The endpoint is in {named['region']}, but region= says {region}. Remove one of them.")
+        region = named["region"]
+    if region is None:
+        raise InputError("Name a region, as in keyspaces://us-east-2 or keyspaces://host:9142?region=us-east-2.")
+    return hosts, region
+
+
+def _service_address(region: str) -> Address:
+    if region in DUAL_STACK_ONLY:
+        domain = "api.aws"
+    else:
+        domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    return f"cassandra.{region}.{domain}", _PORTS["keyspaces"]

@@ -1,0 +1,144 @@
+"""The playbook: how one keyspace moves."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from migrate.config.document import Document, Origin, Section, load_document
+from migrate.config.endpoint import Endpoint
+from migrate.config.suggest import did_you_mean
+from migrate.errors import InputError
+
+VERSION = 1
+
+
+class Mode(StrEnum):
+    FREEZE = "freeze"
+    DUAL_WRITES = "dual_writes"
+    AGE_OUT = "age_out"
+
+
+class UnknownTtl(StrEnum):
+    NONE = "none"
+    ROW = "row"
+    DEFAULT = "default"
+
+
+class Step(StrEnum):
+    ASSESS = "assess"
+    SAMPLE = "sample"
+    CHECK = "check"
+    CREATE = "create"
+    COPY = "copy"
+    SYNC = "sync"
+    VERIFY = "verify"
+
+
+def _one_of(choices: type[StrEnum]) -> BeforeValidator:
+    def choose(given: Any) -> Any:
+        word = str(given).lower().replace("-", "_")
+        if word not in list(choices):
+            raise ValueError(f"not a known value. {did_you_mean(word, choices)}")
+        return word
+
+    return BeforeValidator(choose)
+
+
+def _endpoint(given: Any, info: ValidationInfo) -> Endpoint:
+    if isinstance(given, Endpoint):
+        return given
+    origin = info.context or Origin()
+    base = origin.path.parent if origin.path and info.field_name not in origin.flags else Path()
+    try:
+        return Endpoint.parse(given if isinstance(given, str) else "", base)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _transform(given: Any) -> Any:
+    if isinstance(given, str):
+        return {given: {}}
+    if not isinstance(given, dict) or len(given) != 1:
+        raise ValueError("each entry is one transform with its options under it, as in `- drop: {columns: [notes]}`.")
+    return {name: options or {} for name, options in given.items()}
+
+
+Url = Annotated[Endpoint, PlainValidator(_endpoint), PlainSerializer(str)]
+Name = Annotated[str, Field(min_length=1)]
+ModeName = Annotated[Mode, _one_of(Mode)]
+UnknownTtlName = Annotated[UnknownTtl, _one_of(UnknownTtl)]
+
+
+class SourceLimits(Section):
+    rows_per_second: PositiveInt | None = None
+    concurrent_scans: PositiveInt = 8
+
+
+class TableSettings(Section):
+    """`mode` and `unknown_ttl` are None where the playbook's own apply. Scalars in a transform's options are text."""
+
+    skip: bool = False
+    mode: ModeName | None = None
+    unknown_ttl: UnknownTtlName | None = None
+    transforms: list[Annotated[dict[str, dict[str, Any]], BeforeValidator(_transform)]] = []
+
+
+class Playbook(Document):
+    version: int = VERSION
+    source: Url
+    target: Url | None = None
+    keyspace: Name
+    target_keyspace: str = ""  # the source's name unless given
+    write_units: PositiveInt | None = None
+    workers: PositiveInt | None = None
+    source_limits: SourceLimits = SourceLimits()
+    mode: ModeName = Mode.FREEZE
+    settle_seconds: Annotated[float, Field(ge=0)] = 60
+    unknown_ttl: UnknownTtlName | None = None
+    steps: Annotated[tuple[Annotated[Step, _one_of(Step)], ...], Field(min_length=1)] = (
+        Step.ASSESS,
+        Step.CREATE,
+        Step.COPY,
+        Step.VERIFY,
+    )
+    only_tables: tuple[Name, ...] = ()
+    tables: dict[str, TableSettings] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _same_name_by_default(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get("target_keyspace") and isinstance(given.get("keyspace"), str):
+            return given | {"target_keyspace": given["keyspace"]}
+        return given
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(f"this release reads playbooks of version {VERSION}. Upgrade keyspaces-migrate.")
+        return version
+
+
+def load_playbook(path: Path | None, **overrides: Any) -> Playbook:
+    """Read a playbook, with `overrides` replacing its top-level keys. One that is None or an empty list is not given."""
+    given = {key: (_flag(key), value) for key, value in overrides.items() if value not in (None, (), [])}
+    if path is None and (missing := [_flag(key) for key in ("source", "keyspace") if key not in given]):
+        raise InputError(f"Name a playbook, or give {' and '.join(missing)}.")
+    return load_document(Playbook, path, given)
+
+
+def _flag(key: str) -> str:
+    return "--table" if key == "only_tables" else "--" + key.replace("_", "-")
