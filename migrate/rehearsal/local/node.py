@@ -1,0 +1,142 @@
+"""Starting, restarting and clearing away local nodes."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from urllib.parse import quote, urlencode
+
+import trustme
+from ruamel.yaml import YAML
+
+from migrate.errors import IncompleteError
+from migrate.rehearsal.local.container import Container, docker_answers
+from migrate.rehearsal.local.jvm import Jvm
+from migrate.rehearsal.local.spec import LOOPBACK, Address, NodeSpec, cassandra_yaml
+from migrate.rehearsal.local.supervisor import Supervisor
+from migrate.rehearsal.local.tls import Certificates, encryption_options, issue_certificates
+
+_START_SECONDS = 240
+
+
+class Node:
+    """One Cassandra process and its data. Get one from `local_node`, `local_nodes` or `local_cluster`."""
+
+    def __init__(
+        self, spec: NodeSpec, address: Address, supervisor: Supervisor, authority: trustme.CA, in_docker: bool
+    ) -> None:
+        self.spec = spec
+        self.host = address.host
+        self.port = address.port
+        self.folder = supervisor.folder
+        self.certificates: Certificates | None = None
+        self._process = Container(spec, supervisor, address) if in_docker else Jvm(spec, supervisor)
+        self._started = False
+
+        files = self.folder / "conf"
+        files.mkdir()
+        settings = cassandra_yaml(spec, address) | self._process.settings
+        if spec.encrypted:
+            self.certificates = issue_certificates(authority, self.host, self.folder, files)
+            options = encryption_options(self._process.config_folder, spec.client_certificates)
+            settings["client_encryption_options"] = options
+        YAML(typ="safe").dump(settings, files / "cassandra.yaml")
+
+    @property
+    def url(self) -> str:
+        """The endpoint, with the user and certificates that the node asks for."""
+        query = {}
+        if self.certificates:
+            query["ca"] = self.certificates.ca
+            if self.spec.client_certificates:
+                query |= {"cert": self.certificates.cert, "key": self.certificates.key}
+        url = f"cassandra://{'cassandra@' if self.spec.password else ''}{self.host}:{self.port}"
+        return f"{url}?{urlencode(query, safe='/', quote_via=quote)}" if query else url
+
+    def stop(self, kill: bool = False) -> None:
+        """Shut down, or crash, keeping the data and the port for `start`."""
+        if not self.spec.durable:
+            raise ValueError("Only a node made with NodeSpec(durable=True) keeps its data when it is stopped.")
+        self._process.stop(kill)
+
+    def start(self) -> None:
+        self._process.start()
+        self._wait_until_ready()
+
+    def restart(self, kill: bool = False) -> None:
+        self.stop(kill)
+        self.start()
+
+    def _wait_until_ready(self) -> None:
+        signs = ["Startup complete"]
+        if self.spec.password and not self._started and self.host == LOOPBACK:
+            signs.append("Created default superuser role")  # once in a cluster's life, by its first node
+        self._wait_for(*signs)
+        self._started = True
+
+    def _wait_for(self, *log_patterns: str) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not all(re.search(pattern, self._process.log()) for pattern in log_patterns):
+            if not self._process.is_running():
+                raise self._failure("stopped while starting")
+            if time.monotonic() > deadline:
+                raise self._failure(f"was not ready after {_START_SECONDS} s")
+            time.sleep(0.1)
+
+    def _failure(self, what: str) -> IncompleteError:
+        lines = [line[:300] for line in self._process.log().splitlines() if not line.startswith("\t")]
+        return IncompleteError(
+            f"The local Cassandra {self.spec.version} node {what}. Its log ends:\n" + "\n".join(lines[-8:])
+        )
+
+
+@contextmanager
+def local_node(spec: NodeSpec | None = None) -> Iterator[Node]:
+    with local_nodes(spec or NodeSpec()) as (node,):
+        yield node
+
+
+@contextmanager
+def local_nodes(*specs: NodeSpec) -> Iterator[list[Node]]:
+    """Separate one-node clusters, started side by side."""
+    in_docker = not os.environ.get("KEYSPACES_MIGRATE_NO_DOCKER") and docker_answers()
+    with ExitStack() as stack:
+        nodes = []
+        for spec in specs:
+            address = Address(LOOPBACK, _reserve_port(stack), _reserve_port(stack))
+            nodes.append(Node(spec, address, stack.enter_context(closing(Supervisor())), trustme.CA(), in_docker))
+        for node in nodes:
+            node._process.start()
+        for node in nodes:
+            node._wait_until_ready()
+        yield nodes
+
+
+@contextmanager
+def local_cluster(spec: NodeSpec | None = None, size: int = 2) -> Iterator[list[Node]]:
+    """One cluster on 127.0.0.1, 127.0.0.2 and so on. It runs on Java, since containers do not share a loopback."""
+    with ExitStack() as stack:
+        ports, authority = (_reserve_port(stack), _reserve_port(stack)), trustme.CA()
+        nodes = []
+        for number in range(1, size + 1):
+            supervisor = stack.enter_context(closing(Supervisor()))
+            address = Address(f"127.0.0.{number}", *ports)
+            nodes.append(Node(spec or NodeSpec(), address, supervisor, authority, in_docker=False))
+            nodes[-1].start()
+        for node in nodes:
+            node._wait_for(*(f"{peer.host}.* is now UP" for peer in nodes if peer is not node))
+        yield nodes
+
+
+def _reserve_port(stack: ExitStack) -> int:
+    """A free port that the system gives nobody else while the node starts or is down.
+
+    The socket never listens, so it accepts nothing, and the node can bind its own address beside it.
+    """
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("", 0))
+    port: int = holder.getsockname()[1]
+    return port

@@ -1,0 +1,50 @@
+"""What every test can rely on: no real credentials, repeatable examples, and the shared fixtures."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.support.cli", "tests.support.nodes"]
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_credentials(tmp_path_factory):
+    """Dummy AWS keys, and a home folder that is the user's own but for the places where logins are kept."""
+    # Downloads should outlive this run, so their folders have to exist before they are linked.
+    platformdirs.user_cache_path("keyspaces-migrate", ensure_exists=True)
+    (Path.home() / ".m2").mkdir(exist_ok=True)
+    home = tmp_path_factory.mktemp("home")
+    for entry in Path.home().iterdir():
+        if entry.name not in {".aws", ".boto", ".cassandra", ".cqlshrc"}:
+            (home / entry.name).symlink_to(entry)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "CASSANDRA_", "CQLSH_"))]:
+            patch.delenv(name)
+        patch.setenv("HOME", str(home))
+        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus(pytestconfig):
+    """Schemas and queries from other projects, which are kept outside this one."""
+    folder = pytestconfig.rootpath.parent / "shared" / "corpus"
+    if not folder.is_dir():
+        pytest.skip(f"no corpus at {folder}")
+    return folder

@@ -1,0 +1,1 @@
+"""Fixtures and strategies that the tests share."""

@@ -1,0 +1,116 @@
+"""Real Cassandra nodes as fixtures. Each starts at its first use, unless TEST_<FIXTURE>_URL names a running one."""
+
+import os
+import uuid
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import pytest
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, Session
+from cassandra.policies import RoundRobinPolicy
+
+from migrate.rehearsal.local import RANDOM, NodeSpec, NoJavaError, local_node
+
+
+@dataclass(frozen=True)
+class Cassandra:
+    """A node, and a plain driver session as the reader and writer that owes nothing to the code under test."""
+
+    host: str
+    port: int
+    session: Session
+
+    @property
+    def url(self):
+        return f"cassandra://{self.host}:{self.port}"
+
+    def create_keyspace(self, name):
+        self.session.execute(
+            f"CREATE KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
+        )
+
+
+@contextmanager
+def driver_session(node, **cluster_options):
+    """A session without schema metadata, which the driver would otherwise read again after each DDL statement."""
+    profile = ExecutionProfile(load_balancing_policy=RoundRobinPolicy(), request_timeout=60)
+    with Cluster(
+        [node.host],
+        node.port,
+        protocol_version=4,
+        execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+        schema_metadata_enabled=False,
+        token_metadata_enabled=False,
+        connect_timeout=30,
+        control_connection_timeout=30,
+        **cluster_options,
+    ) as cluster:
+        yield cluster.connect()
+
+
+@contextmanager
+def started(nodes):
+    """Enter `local_node(...)` or its kin. Without the Java that it needs the test skips, but fails in CI."""
+    with ExitStack() as stack:
+        try:
+            running = stack.enter_context(nodes)
+        except NoJavaError as error:
+            if os.environ.get("CI") == "true":
+                raise
+            pytest.skip(str(error))
+        yield running
+
+
+@dataclass(frozen=True)
+class _Running:
+    host: str
+    port: int
+
+
+def _node_fixture(name, spec):
+    @pytest.fixture(scope="session", name=name)
+    def fixture(nodes_in_use):
+        with ExitStack() as stack:
+            if url := os.environ.get(f"TEST_{name.upper()}_URL"):
+                node = _Running(urlsplit(url).hostname, urlsplit(url).port)
+            else:
+                node = stack.enter_context(started(local_node(spec)))
+            cassandra = Cassandra(node.host, node.port, stack.enter_context(driver_session(node)))
+            nodes_in_use.append(cassandra)
+            yield cassandra
+
+    return fixture
+
+
+source = _node_fixture("source", NodeSpec(heap="2g"))
+target = _node_fixture("target", NodeSpec(heap="2g"))  # also the rehearsal target's backend
+source41 = _node_fixture("source41", NodeSpec("4.1"))
+source311 = _node_fixture("source311", NodeSpec("3.11", partitioner=RANDOM))
+
+
+@pytest.fixture(scope="session")
+def nodes_in_use():
+    return []
+
+
+@pytest.fixture
+def keyspace_name(nodes_in_use):
+    """An unused name. Afterwards, keyspaces whose names start with it are dropped from every node."""
+    name = f"t{uuid.uuid4().hex[:12]}"
+    yield name
+    drops = [
+        node.session.execute_async(f'DROP KEYSPACE IF EXISTS "{row.keyspace_name}"')
+        for node in nodes_in_use
+        for row in node.session.execute("SELECT keyspace_name FROM system_schema.keyspaces")
+        if row.keyspace_name.startswith(name)
+    ]
+    for drop in drops:
+        drop.result()
+
+
+@pytest.fixture
+def keyspace(source, keyspace_name):
+    """The name of an empty keyspace on `source`."""
+    source.create_keyspace(keyspace_name)
+    return keyspace_name
