@@ -1,0 +1,145 @@
+"""The loops over raw bytes that numpy cannot express, compiled by numba.
+
+Importing numba takes half a second, so a kernel is compiled, or loaded from numba's cache, at its first call.
+Processes that only coordinate never pay for it. Kernels check no bounds: their callers pass positions from `walk`.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DATA = "Array(u1, 1, 'C', readonly=True)"
+INTS = "Array(i8, 1, 'A', readonly=True)"
+GRID = "Array(i8, 2, 'A', readonly=True)"
+
+_loaders: list[Callable[[], Any]] = []
+
+
+def kernel(*argument_types: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @cache
+        def load() -> Callable[P, R]:
+            import numba
+
+            compiled: Callable[P, R] = numba.njit(f"({', '.join(argument_types)},)", cache=True)(function)
+            return compiled
+
+        @wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            return load()(*args, **kwargs)
+
+        _loaders.append(load)
+        return call
+
+    return decorate
+
+
+def load_kernels() -> None:
+    """Load every kernel imported so far, so that none stalls an event loop and forked workers share them."""
+    for load in _loaders:
+        load()
+
+
+@kernel(DATA, INTS, INTS, INTS, "i8[::1]", "i8[::1]")
+def walk(data: Bytes, begins: Ints, ends: Ints, counts: Ints, starts: Ints, lengths: Ints) -> int:
+    """Find `counts[i]` length-prefixed cells in each span. Cells that do not fit are null; returns how many."""
+    cell = 0
+    short = 0
+    for span in range(len(begins)):
+        at = begins[span]
+        end = ends[span]
+        for _ in range(counts[span]):
+            length = -1
+            if at + 4 > end:
+                short += 1
+            else:
+                if data[at] < 128:
+                    length = 0
+                    for k in range(4):
+                        length = (length << 8) | int(data[at + k])
+                at += 4
+                if at + length > end:
+                    short += 1
+                    length = -1
+                    at = end
+            starts[cell] = at
+            lengths[cell] = length
+            cell += 1
+            if length > 0:
+                at += length
+    return short
+
+
+@kernel(DATA, INTS, INTS, "i8[::1]")
+def read_integers(data: Bytes, starts: Ints, lengths: Ints, out: Ints) -> None:
+    """Big-endian two's complement. Null and empty cells give 0; cells past eight bytes wrap."""
+    for i in range(len(starts)):
+        value = 0
+        if lengths[i] > 0 and data[starts[i]] > 127:
+            value = -1
+        for k in range(lengths[i]):
+            value = (value << 8) | int(data[starts[i] + k])
+        out[i] = value
+
+
+@kernel(INTS, "i8[::1]")
+def count_digits(values: Ints, out: Ints) -> None:
+    """Decimal digits without the sign or trailing zeros, at least one."""
+    ten = np.uint64(10)
+    for i in range(len(values)):
+        rest = np.uint64(-values[i] if values[i] < 0 else values[i])
+        while rest >= ten and rest % ten == 0:
+            rest //= ten
+        digits = 1
+        while rest >= ten:
+            rest //= ten
+            digits += 1
+        out[i] = digits
+
+
+@kernel(DATA, INTS, INTS, "u8[::1]")
+def hash_bytes(data: Bytes, starts: Ints, lengths: Ints, out: Hashes) -> None:
+    """Absorb the length, then each eight bytes, through SplitMix64's finalizer. Stored fingerprints depend on it."""
+    for i in range(len(starts)):
+        state = np.uint64(lengths[i] + 2) * np.uint64(0x9E3779B97F4A7C15)
+        at = starts[i]
+        end = at + lengths[i]
+        while at < end:
+            word = np.uint64(0)
+            if at + 8 <= end:
+                for k in range(8):
+                    word |= np.uint64(data[np.uint64(at + k)]) << np.uint64(8 * k)
+            else:
+                for k in range(end - at):
+                    word |= np.uint64(data[at + k]) << np.uint64(8 * k)
+            at += 8
+            state ^= word
+            state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            state ^= state >> np.uint64(31)
+        out[i] = state
+
+
+@kernel(DATA, INTS, INTS, "u1[::1]")
+def pack_cells(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
+    """The inverse of `walk`: each cell behind its four-byte length."""
+    at = 0
+    for i in range(len(starts)):
+        for k in range(4):
+            out[at + k] = (lengths[i] >> (24 - 8 * k)) & 255
+        at += 4
+        start = starts[i]
+        for k in range(lengths[i]):
+            out[np.uint64(at + k)] = data[np.uint64(start + k)]
+        at += max(lengths[i], 0)
