@@ -1,0 +1,189 @@
+"""One pipelined connection.
+
+Requests go out in bursts that share a socket write, a block of stream ids and a future, so the cost of a request is
+little more than reading its reply's header. A connection that fails, or misses a deadline, stays failed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from ssl import SSLContext
+from typing import Protocol, cast
+
+from migrate.wire import frames, messages, segments
+from migrate.wire.frames import Frame, FrameSplitter, MalformedError, Opcode
+from migrate.wire.messages import ErrorCode, Prepared, Read, RequestError, Rows
+
+BURST_REQUESTS = 128
+_BLOCKS = 2**15 // BURST_REQUESTS
+_CONNECT_SECONDS = 10
+_REPLY_SECONDS = 20  # past Cassandra's own timeouts, so that a slow server gets to say so
+_RESULT = int(Opcode.RESULT)
+
+
+class Authenticator(Protocol):
+    def initial_response(self) -> bytes: ...
+    def evaluate_challenge(self, challenge: bytes) -> bytes: ...
+
+
+@dataclass(slots=True)
+class _Burst:
+    waiting: set[int]
+    keep_results: bool
+    done: asyncio.Future[dict[int, Frame]]
+    deadline: asyncio.TimerHandle
+    replies: dict[int, Frame] = field(default_factory=dict)
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, name: str, version: int) -> None:
+        self.name = name
+        self.version = version
+        self.failure: str | None = None
+        self._transport: asyncio.Transport
+        self._splitter = FrameSplitter()
+        self._unwrapper: segments.Unwrapper | None = None
+        self._bursts: dict[int, _Burst] = {}
+        self._free_blocks: asyncio.LifoQueue[int] = asyncio.LifoQueue()
+        for block in reversed(range(_BLOCKS)):
+            self._free_blocks.put_nowait(block)
+        self._prepared: dict[str, asyncio.Task[Prepared]] = {}
+
+    @classmethod
+    async def open(
+        cls,
+        address: tuple[str, int],
+        version: int,
+        ssl: SSLContext | None = None,
+        server_hostname: str | None = None,
+        authenticator: Authenticator | None = None,
+    ) -> Connection:
+        host, port = address
+        connection = cls(f"{host}:{port}", version)
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await asyncio.get_running_loop().create_connection(
+                    lambda: connection, host, port, ssl=ssl, server_hostname=server_hostname if ssl else None
+                )
+        except OSError as error:
+            reason = str(error) or "no answer"
+            raise RequestError(ErrorCode.CONNECTION_LOST, f"cannot reach {connection.name}: {reason}") from error
+        try:
+            await connection._log_in(authenticator)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    async def _log_in(self, authenticator: Authenticator | None) -> None:
+        options = {"CQL_VERSION": "3.0.0", "DRIVER_NAME": "keyspaces-migrate"}
+        reply = await self.request(Opcode.STARTUP, frames.string_map(options))
+        messages.open_reply(reply)
+        if self.version >= 5:
+            self._unwrapper = segments.Unwrapper()
+        if reply.opcode == Opcode.READY:
+            return
+        if authenticator is None:
+            raise RequestError(ErrorCode.BAD_CREDENTIALS, f"{self.name} asks for a login")
+        answer = authenticator.initial_response()
+        while True:
+            reply = await self.request(Opcode.AUTH_RESPONSE, frames.value(answer))
+            challenge = messages.open_reply(reply).value()
+            if reply.opcode == Opcode.AUTH_SUCCESS:
+                return
+            answer = authenticator.evaluate_challenge(challenge or b"")
+
+    async def request(self, opcode: Opcode, body: bytes) -> Frame:
+        def encode(stream: int) -> bytes:
+            frame = Frame(self.version, 0, stream, opcode, body).encode()
+            return segments.wrap(frame) if self._unwrapper else frame
+
+        return (await self.burst(encode, 1, keep_results=True))[0]
+
+    async def burst(
+        self, encode: Callable[[int], bytes | memoryview], count: int, *, keep_results: bool
+    ) -> dict[int, Frame]:
+        """Send `count` frames, which `encode` numbers from the stream that it is given.
+
+        Returns replies by position: all of them, or only the errors. A request whose reply never came gets an error
+        with the code CONNECTION_LOST.
+        """
+        block = await self._free_blocks.get()
+        loop = asyncio.get_running_loop()
+        deadline = loop.call_later(_REPLY_SECONDS, self.close, f"no reply in {_REPLY_SECONDS} s")
+        first = block * BURST_REQUESTS
+        burst = _Burst(set(range(first, first + count)), keep_results, loop.create_future(), deadline)
+        self._bursts[block] = burst
+        if self.failure:
+            self._fail_bursts()
+        else:
+            self._transport.write(encode(first))
+        return await burst.done
+
+    async def prepare(self, cql: str) -> Prepared:
+        if cql not in self._prepared:
+            self._prepared[cql] = asyncio.ensure_future(self._prepare(cql))
+        task = self._prepared[cql]
+        return task.result() if task.done() else await asyncio.shield(task)
+
+    async def _prepare(self, cql: str) -> Prepared:
+        try:
+            return messages.parse_prepared(await self.request(Opcode.PREPARE, messages.prepare_body(cql, self.version)))
+        except RequestError:
+            self._prepared.pop(cql, None)
+            raise
+
+    def forget_prepared(self) -> None:
+        self._prepared.clear()
+
+    async def read(self, cql: str, read: Read) -> Rows:
+        body = messages.execute_body(await self.prepare(cql), read, self.version)
+        try:
+            return messages.parse_rows(await self.request(Opcode.EXECUTE, body))
+        except RequestError as error:
+            if error.code == ErrorCode.UNPREPARED:
+                self.forget_prepared()
+            raise
+
+    def close(self, reason: str = "closed") -> None:
+        self.failure = self.failure or reason
+        self._transport.abort()
+        self._fail_bursts()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.failure = self.failure or str(exc or "the server closed the connection")
+        self._fail_bursts()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for fields in self._splitter.feed(self._unwrapper.feed(data) if self._unwrapper else data):
+                stream = fields[2]
+                burst = self._bursts.get(stream // BURST_REQUESTS)
+                if burst is None or stream not in burst.waiting:
+                    continue  # an event
+                burst.waiting.remove(stream)
+                if burst.keep_results or fields[3] != _RESULT:
+                    burst.replies[stream % BURST_REQUESTS] = Frame(*fields)
+                if not burst.waiting:
+                    self._finish(stream // BURST_REQUESTS)
+        except MalformedError as error:
+            self.close(str(error))
+
+    def _finish(self, block: int) -> None:
+        burst = self._bursts.pop(block)
+        burst.deadline.cancel()
+        self._free_blocks.put_nowait(block)
+        if not burst.done.cancelled():
+            burst.done.set_result(burst.replies)
+
+    def _fail_bursts(self) -> None:
+        body = frames.integer(ErrorCode.CONNECTION_LOST) + frames.string(f"lost {self.name}: {self.failure}")
+        for block, burst in list(self._bursts.items()):
+            for stream in burst.waiting:
+                burst.replies[stream % BURST_REQUESTS] = Frame(self.version, 0, stream, Opcode.ERROR, body)
+            self._finish(block)

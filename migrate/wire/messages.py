@@ -1,0 +1,173 @@
+"""The bodies of the requests that we send, and of the replies that come back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from migrate.cql.cells import Cells
+from migrate.wire import frames
+from migrate.wire.frames import Consistency, Frame, MalformedError, Opcode, Reader
+
+VALUES, SKIP_METADATA, PAGE_SIZE, PAGING_STATE, NOW_IN_SECONDS = 0x01, 0x02, 0x04, 0x08, 0x100
+_GLOBAL_TABLE, _MORE_PAGES, _NO_METADATA, _METADATA_CHANGED = 0x01, 0x02, 0x04, 0x08
+
+
+class ErrorCode(IntEnum):
+    CONNECTION_LOST = -1  # ours: no reply came, so the outcome is unknown
+    SERVER_ERROR = 0x0000
+    PROTOCOL_ERROR = 0x000A
+    BAD_CREDENTIALS = 0x0100
+    UNAVAILABLE = 0x1000
+    OVERLOADED = 0x1001
+    BOOTSTRAPPING = 0x1002
+    WRITE_TIMEOUT = 0x1100
+    READ_TIMEOUT = 0x1200
+    READ_FAILURE = 0x1300
+    WRITE_FAILURE = 0x1500
+    SYNTAX_ERROR = 0x2000
+    UNAUTHORIZED = 0x2100
+    INVALID = 0x2200
+    CONFIG_ERROR = 0x2300
+    ALREADY_EXISTS = 0x2400
+    UNPREPARED = 0x2500
+
+
+class ResultKind(IntEnum):
+    VOID = 1
+    ROWS = 2
+    SET_KEYSPACE = 3
+    PREPARED = 4
+    SCHEMA_CHANGE = 5
+
+
+class RequestError(Exception):
+    """A request failed. Retry logic reads `code`, never the text."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
+class Prepared:
+    id: bytes
+    metadata_id: bytes | None  # from protocol v5 on
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One page of a result. Only a missing `paging_state` means that it is the last: a page may be empty."""
+
+    payload: memoryview
+    count: int
+    width: int
+    paging_state: bytes | None
+
+    def cells(self) -> Cells:
+        try:
+            return Cells.unpack(self.payload, self.count, self.width)
+        except ValueError as error:
+            raise MalformedError(str(error)) from error
+
+
+@dataclass(frozen=True)
+class Read:
+    """How to run a SELECT. `as_of` is the second that the server should take for now, and needs protocol v5."""
+
+    values: Sequence[bytes | None] = ()
+    page_size: int = 5000
+    paging_state: bytes | None = None
+    consistency: Consistency = Consistency.LOCAL_QUORUM
+    as_of: int | None = None
+
+
+def prepare_body(cql: str, version: int) -> bytes:
+    return frames.long_string(cql) + (frames.integer(0) if version >= 5 else b"")
+
+
+def execute_body(prepared: Prepared, read: Read, version: int) -> bytes:
+    flags = VALUES | SKIP_METADATA | PAGE_SIZE
+    options = [frames.counted(map(frames.value, read.values)), frames.integer(read.page_size)]
+    if read.paging_state is not None:
+        flags |= PAGING_STATE
+        options.append(frames.value(read.paging_state))
+    if read.as_of is not None:
+        flags |= NOW_IN_SECONDS
+        options.append(read.as_of.to_bytes(4))
+    ids = [frames.short_bytes(id) for id in (prepared.id, prepared.metadata_id) if id is not None]
+    return b"".join([*ids, frames.short(read.consistency), flags.to_bytes(4 if version >= 5 else 1), *options])
+
+
+def open_reply(frame: Frame) -> Reader:
+    """A reader at the start of the message, past any trace id, warnings and custom payload. Errors are raised."""
+    reader = Reader(frame.body)
+    if frame.flags & frames.TRACED:
+        reader.take(16)
+    if frame.flags & frames.WARNED:
+        reader.strings()
+    if frame.flags & frames.CUSTOM_PAYLOAD:
+        for _ in range(reader.short()):
+            reader.string()
+            reader.value()
+    if frame.opcode == Opcode.ERROR:
+        raise RequestError(reader.integer(), reader.string())
+    return reader
+
+
+def parse_prepared(frame: Frame) -> Prepared:
+    reader = _open_result(frame, ResultKind.PREPARED)
+    return Prepared(reader.short_bytes(), reader.short_bytes() if frame.version & ~frames.RESPONSE >= 5 else None)
+
+
+def parse_rows(frame: Frame) -> Rows:
+    reader = _open_result(frame, ResultKind.ROWS)
+    flags, width = reader.integer(), reader.integer()
+    if width < 1:
+        raise MalformedError("a result has no columns")
+    paging_state = reader.value() if flags & _MORE_PAGES else None
+    if flags & _METADATA_CHANGED:
+        reader.short_bytes()
+    if not flags & _NO_METADATA:
+        _skip_columns(reader, width, bool(flags & _GLOBAL_TABLE))
+    count = reader.integer()
+    return Rows(memoryview(frame.body)[reader.at :], count, width, paging_state)
+
+
+def _open_result(frame: Frame, kind: ResultKind) -> Reader:
+    reader = open_reply(frame)
+    if frame.opcode != Opcode.RESULT or reader.integer() != kind:
+        raise MalformedError(f"expected a result of the kind {kind.name}")
+    return reader
+
+
+def _skip_columns(reader: Reader, count: int, one_table: bool) -> None:
+    for index in range(count):
+        for _ in range(1 if one_table and index else 3):  # keyspace, table, column
+            reader.short_bytes()
+        _skip_type(reader)
+
+
+def _skip_type(reader: Reader) -> None:
+    named = [False]  # one entry for each type still to be read: whether a field name comes before it
+    while named:
+        if named.pop():
+            reader.short_bytes()
+        match reader.short():
+            case 0x00:  # custom
+                reader.short_bytes()
+            case 0x20 | 0x22:  # list, set
+                named.append(False)
+            case 0x21:  # map
+                named += [False, False]
+            case 0x30:  # user type
+                reader.short_bytes()
+                reader.short_bytes()
+                named += [True] * reader.short()
+            case 0x31:  # tuple
+                named += [False] * reader.short()
+        if 2 * len(named) > len(reader.body):
+            raise MalformedError("a type claims more members than its frame has room for")

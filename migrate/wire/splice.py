@@ -1,0 +1,111 @@
+"""Requests made by copying cells from a result page. Both hold a cell in the same form, so nothing is decoded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from migrate.cql.cells import Cells, offsets
+from migrate.cql.kernels import DATA, GRID, INTS, Bytes, Ints, kernel
+from migrate.wire import frames
+from migrate.wire.frames import Consistency, Opcode
+from migrate.wire.messages import SKIP_METADATA, VALUES
+
+TTL, TIMESTAMP = -1, -2  # slots that are filled from numbers, not from cells
+
+_EXECUTE, _BATCH = int(Opcode.EXECUTE), int(Opcode.BATCH)
+_LOCAL_QUORUM = int(Consistency.LOCAL_QUORUM)
+_UNLOGGED, _PREPARED = 1, 1
+
+
+@dataclass(frozen=True)
+class Statement:
+    cql: str
+    slots: tuple[int, ...]  # for each marker in turn: a column of the grid, TTL or TIMESTAMP
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Executions of a few statements, one for each row of `cells`."""
+
+    statements: Sequence[Statement]
+    which: Ints
+    cells: Cells
+    ttls: Ints
+    timestamps: Ints
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def __getitem__(self, rows: Any) -> Bound:
+        return Bound(self.statements, self.which[rows], self.cells[rows], self.ttls[rows], self.timestamps[rows])
+
+    def compact(self) -> Bound:
+        """The same executions, listing only the statements that they use."""
+        if len(self.statements) == 1:
+            return self
+        used, which = np.unique(self.which, return_inverse=True)
+        return replace(self, statements=[self.statements[index] for index in used], which=which)
+
+
+def splice(bound: Bound, ids: Sequence[bytes], cuts: Ints, version: int, first_stream: int) -> Bytes:
+    """LOCAL_QUORUM frames on consecutive streams. Frame i carries the executions from `cuts[i]` to `cuts[i + 1]`:
+    one as an EXECUTE, several as an unlogged batch."""
+    names = Cells.of(map(frames.short_bytes, ids))
+    widths = np.array([len(statement.slots) for statement in bound.statements])
+    slots = np.array([slot for statement in bound.statements for slot in statement.slots], np.int64)
+    room = bound.cells.sizes.sum() + len(bound) * (4 * widths.max() + names.lengths.max() + 32)
+    out = np.empty(room, np.uint8)
+    end = _write_frames(
+        out, bound.cells.data, bound.cells.starts, bound.cells.lengths, bound.which, bound.ttls, bound.timestamps,
+        names.data, offsets(names.lengths), slots, offsets(widths), cuts, version, first_stream,
+    )  # fmt: skip
+    return out[:end]
+
+
+@kernel("u1[::1]", DATA, GRID, GRID, INTS, INTS, INTS, DATA, INTS, INTS, INTS, INTS, "i8", "i8")
+def _write_frames(
+    out: Bytes, data: Bytes, starts: Ints, lengths: Ints, which: Ints, ttls: Ints, timestamps: Ints,
+    names: Bytes, name_bounds: Ints, slots: Ints, slot_bounds: Ints, cuts: Ints, version: int, first_stream: int,
+) -> int:  # fmt: skip
+    def put(at: int, number: int, size: int) -> int:
+        for k in range(size):
+            out[np.uint64(at + k)] = (number >> (8 * (size - 1 - k))) & 255
+        return at + size
+
+    def copy(at: int, source: Bytes, start: int, size: int) -> int:
+        for k in range(size):
+            out[np.uint64(at + k)] = source[np.uint64(start + k)]
+        return at + max(size, 0)
+
+    at = 0
+    for frame in range(len(cuts) - 1):
+        count = cuts[frame + 1] - cuts[frame]
+        batch = count > 1
+        at = put(at, version << 24 | (first_stream + frame), 4)
+        body = at = put(at, _BATCH if batch else _EXECUTE, 1) + 4
+        if batch:
+            at = put(at, _UNLOGGED << 16 | count, 3)
+        for row in range(cuts[frame], cuts[frame + 1]):
+            statement = which[row]
+            if batch:
+                at = put(at, _PREPARED, 1)
+            at = copy(at, names, name_bounds[statement], name_bounds[statement + 1] - name_bounds[statement])
+            if not batch:
+                at = put(at, _LOCAL_QUORUM << 8 | VALUES | SKIP_METADATA, 3)
+            at = put(at, slot_bounds[statement + 1] - slot_bounds[statement], 2)
+            for marker in range(slot_bounds[statement], slot_bounds[statement + 1]):
+                slot = slots[marker]
+                if slot == TTL:
+                    at = put(put(at, 4, 4), ttls[row], 4)
+                elif slot == TIMESTAMP:
+                    at = put(put(at, 8, 4), timestamps[row], 8)
+                else:
+                    at = copy(put(at, lengths[row, slot], 4), data, starts[row, slot], lengths[row, slot])
+        if batch:
+            at = put(at, _LOCAL_QUORUM << 8, 3)
+        put(body - 4, at - body, 4)
+    return at
