@@ -3,13 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 from migrate.cql.quoting import qualified
 from migrate.cql.types import CqlType
+
+PLACEHOLDER_KEYSPACE = "default_keyspace"  # holds what a script defines without naming a keyspace
+
+# Listed by name, because a user's keyspace may also start with "system" or "dse".
+_SYSTEM_KEYSPACES = frozenset(
+    """
+    system system_auth system_distributed system_schema system_traces system_views system_virtual_schema
+    system_accord system_accord_debug system_cluster_metadata system_metrics
+    system_auth_v2 system_distributed_everywhere system_replicated_keys system_multiregion_info system_schema_mcs
+    cfs cfs_archive dse_advrep dse_analytics dse_audit dse_graph dse_insights dse_insights_local dse_leases dse_perf
+    dse_security dse_system dse_system_local dsefs HiveMetaStore OpsCenter solr_admin spark_system system_backups
+    data_endpoint_auth datastax_sla
+    """.split()  # noqa: SIM905
+)
+
+
+def is_system_keyspace(name: str) -> bool:
+    """Whether the keyspace belongs to Cassandra, DSE, ScyllaDB or the service, and so is never migrated."""
+    return name in _SYSTEM_KEYSPACES
+
+
+@dataclass(frozen=True)
+class Located:
+    """Where a statement or definition was read. Both are None for what came from a live cluster."""
+
+    file: str | None = field(default=None, kw_only=True, compare=False, repr=False)
+    line: int | None = field(default=None, kw_only=True, compare=False, repr=False)
 
 
 class Kind(StrEnum):
@@ -29,7 +56,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Located):
     """`columns` starts with the partition key and then the clustering key, each in key order."""
 
     keyspace: str
@@ -80,10 +107,65 @@ class Table:
 
 
 @dataclass(frozen=True)
-class UserType:
+class Member(Located):
+    """Something that a keyspace holds besides its tables."""
+
     keyspace: str
     name: str
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.keyspace}.{self.name}"
+
+
+@dataclass(frozen=True)
+class UserType(Member):
     fields: tuple[tuple[str, CqlType], ...]
+
+    @property
+    def uses(self) -> set[str]:
+        """The user types that the fields name."""
+        return {name for _, field_type in self.fields for name in field_type.user_types()}
+
+
+@dataclass(frozen=True)
+class IndexTarget:
+    column: str
+    part: str = ""  # keys, values, entries or full
+
+
+@dataclass(frozen=True)
+class Index(Member):
+    table: str
+    targets: tuple[IndexTarget, ...] = ()
+    using: str = ""  # the class of a custom index
+
+
+@dataclass(frozen=True)
+class View(Member):
+    table: str
+    selected: tuple[str, ...] = ()  # empty for SELECT *
+    partition_key: tuple[str, ...] = ()
+    clustering_key: tuple[str, ...] = ()
+    descending: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Function(Member):
+    """A user-defined function or aggregate."""
+
+    arguments: tuple[CqlType, ...] = ()
+
+    @property
+    def signature(self) -> str:
+        """What tells overloads apart. Arguments are always frozen, whether or not the CQL says so."""
+        return f"{self.name}({', '.join(str(replace(argument, frozen=False)) for argument in self.arguments)})"
+
+
+@dataclass(frozen=True)
+class Trigger(Member):
+    table: str
+    using: str = ""
 
 
 @dataclass
@@ -93,8 +175,37 @@ class Keyspace:
     durable_writes: bool = True
     types: dict[str, UserType] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
+    indexes: dict[str, Index] = field(default_factory=dict)
+    views: dict[str, View] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)  # by signature
+    aggregates: dict[str, Function] = field(default_factory=dict)  # by signature
+    triggers: dict[tuple[str, str], Trigger] = field(default_factory=dict)  # by table and name
+    file: str | None = field(default=None, compare=False, repr=False)
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Problem(Located):
+    """Part of a script that could not be read or applied."""
+
+    message: str
+    is_prose: bool = False  # a title or a program's output, rather than a broken statement
 
 
 @dataclass
 class Schema:
     keyspaces: dict[str, Keyspace] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def tables(self) -> list[Table]:
+        return [table for keyspace in self.keyspaces.values() for table in keyspace.tables.values()]
+
+    def counts(self) -> dict[str, int]:
+        keyspaces = self.keyspaces.values()
+        return {
+            "tables": sum(len(keyspace.tables) for keyspace in keyspaces),
+            "types": sum(len(keyspace.types) for keyspace in keyspaces),
+            "indexes": sum(len(keyspace.indexes) for keyspace in keyspaces),
+            "views": sum(len(keyspace.views) for keyspace in keyspaces),
+            "functions": sum(len(keyspace.functions) + len(keyspace.aggregates) for keyspace in keyspaces),
+        }

@@ -7,7 +7,21 @@ from dataclasses import dataclass
 
 from migrate.cql.quoting import quote_name, quote_text
 
+MAX_NESTING = 64  # of types and of brackets; far above any real schema, and far below the recursion limit
+
 COLLECTIONS = frozenset({"list", "set", "map"})
+GENERICS = COLLECTIONS | {"frozen", "tuple", "vector"}
+SCALARS = frozenset(
+    """
+    ascii bigint blob boolean counter date decimal double duration empty float inet int smallint text time timestamp
+    timeuuid tinyint uuid varchar varint
+    """.split()  # noqa: SIM905
+)
+
+
+def quote_type_name(name: str) -> str:
+    """A user type's name, in quotes where it would otherwise be read as a built-in type."""
+    return f'"{name}"' if name in SCALARS or name in GENERICS else quote_name(name)
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,19 @@ class CqlType:
         """Whether a column of this type stores, and expires, each element or field apart."""
         return (self.is_collection or self.name == "udt") and not self.frozen
 
+    @property
+    def is_undefined(self) -> bool:
+        """Whether this names a user type whose definition was not found."""
+        return self.name == "udt" and not self.fields
+
+    def user_types(self) -> Iterator[str]:
+        """The user types that this type's CQL names, without looking into their fields."""
+        if self.name == "udt":
+            yield self.label
+        else:
+            for arg in self.args:
+                yield from arg.user_types()
+
     def walk(self) -> Iterator[CqlType]:
         """This type and each one inside it, outermost first. A user type's fields are visited once."""
         seen: set[str] = set()
@@ -49,7 +76,7 @@ class CqlType:
 
     def __str__(self) -> str:
         if self.name == "udt":
-            text = quote_name(self.label)
+            text = quote_type_name(self.label)
         elif self.name == "custom":
             text = quote_text(self.label)
         elif self.name == "vector":

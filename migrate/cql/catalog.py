@@ -1,0 +1,200 @@
+"""Builds the schema that a series of statements leaves behind."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from migrate.cql import statements as s
+from migrate.cql.schema import (
+    PLACEHOLDER_KEYSPACE,
+    Function,
+    Index,
+    Keyspace,
+    Located,
+    Member,
+    Problem,
+    Schema,
+    Table,
+    Trigger,
+    UserType,
+    View,
+    is_system_keyspace,
+)
+from migrate.cql.script import read_file, read_script, script_files
+from migrate.cql.tables import altered_table, altered_type, definition_fault, table_of
+from migrate.cql.types import CqlType
+from migrate.cql.user_types import Resolver
+from migrate.errors import InputError
+
+
+def load_schema(paths: Iterable[Path]) -> Schema:
+    """Applies files and folders in order, as one session: a USE in one file still holds in the next."""
+    return build_schema(item for path in script_files(paths) for item in read_file(path))
+
+
+def parse_schema(text: str, file: str | None = None) -> Schema:
+    return build_schema(read_script(text, file))
+
+
+def build_schema(items: Iterable[s.Statement | Problem]) -> Schema:
+    """Reads and writes are passed over. What cannot be applied is recorded in the schema's `problems`."""
+    catalog = _Catalog()
+    for item in items:
+        if isinstance(item, Problem):
+            catalog.problems.append(item)
+        else:
+            catalog.apply(item)
+    return catalog.finish()
+
+
+class _Catalog:
+    """More forgiving than a server, since a script may be given without the ones that it builds on."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self._keyspaces: dict[str, Keyspace] = {}
+        self._current = PLACEHOLDER_KEYSPACE
+
+    def apply(self, statement: s.Statement) -> None:
+        if isinstance(statement, s.Use):
+            self._current = statement.keyspace
+        elif isinstance(statement, s.SchemaChange):
+            try:
+                self._change(statement.within(self._current))
+            except InputError as error:
+                self._record(statement, f"This statement cannot be applied: {error}.")
+
+    def finish(self) -> Schema:
+        keyspaces = {name: keyspace for name, keyspace in self._keyspaces.items() if not is_system_keyspace(name)}
+        for keyspace in keyspaces.values():
+            self._resolve(keyspace)
+        return Schema(keyspaces, self.problems)
+
+    def _record(self, where: Located, message: str) -> None:
+        self.problems.append(Problem(message, file=where.file, line=where.line))
+
+    def _change(self, statement: s.SchemaChange) -> None:
+        at: dict[str, Any] = {"file": statement.file, "line": statement.line}
+        match statement:
+            case s.CreateKeyspace(name, options):
+                if not (keyspace := self._keyspace(name, statement)).replication:
+                    _configure(keyspace, options)
+            case s.AlterKeyspace(name, options) if not is_system_keyspace(name):
+                _configure(self._keyspace(name, statement), options)
+            case s.DropKeyspace(name):
+                self._keyspaces.pop(name, None)
+            case s.CreateTable(name, if_not_exists=if_not_exists):
+                _define(self._keyspace(name.keyspace, statement).tables, table_of(statement), if_not_exists)
+                if fault := definition_fault(statement):
+                    raise InputError(fault)
+            case s.CreateType(name, fields, if_not_exists):
+                keyspace = self._keyspace(name.keyspace, statement)
+                _define(keyspace.types, UserType(keyspace.name, name.name, fields, **at), if_not_exists)
+            case s.AlterTable(name, change, if_exists):
+                if name.name in (tables := self._existing(name).tables):
+                    tables[name.name] = altered_table(tables[name.name], change)
+                elif not if_exists and not is_system_keyspace(name.keyspace or ""):
+                    raise InputError(f"no earlier statement creates the table {str(name)!r}")
+            case s.AlterType(name, change, if_exists):
+                if name.name in (types := self._existing(name).types):
+                    types[name.name] = altered_type(types[name.name], change)
+                elif not if_exists:
+                    raise InputError(f"no earlier statement creates the type {str(name)!r}")
+            case s.CreateIndex(name, table, targets, using):
+                keyspace = self._keyspace(table.keyspace, statement)
+                _add_index(keyspace, Index(keyspace.name, name or "", table.name, targets, using, **at))
+            case s.CreateView(name, table, selected, key, properties, if_not_exists):
+                keyspace = self._keyspace(name.keyspace, statement)
+                descending = frozenset(column for column, descends in properties.order if descends)
+                view = View(
+                    keyspace.name, name.name, table.name, selected, key.partition, key.clustering, descending, **at
+                )
+                _define(keyspace.views, view, if_not_exists)
+            case s.CreateFunction(name, arguments, is_aggregate):
+                keyspace = self._keyspace(name.keyspace, statement)
+                function = Function(keyspace.name, name.name, arguments, **at)
+                (keyspace.aggregates if is_aggregate else keyspace.functions)[function.signature] = function
+            case s.CreateTrigger(name, table, using):
+                keyspace = self._keyspace(table.keyspace, statement)
+                keyspace.triggers[table.name, name] = Trigger(keyspace.name, name, table.name, using, **at)
+            case s.DropTrigger(name, table):
+                self._existing(table).triggers.pop((table.name, name), None)
+            case s.Drop(name=name):
+                _drop(self._existing(name), statement)
+
+    def _keyspace(self, name: str | None, mention: Located) -> Keyspace:
+        """Made at its first mention, because many scripts leave CREATE KEYSPACE to someone else."""
+        name = name or self._current
+        return self._keyspaces.setdefault(name, Keyspace(name, file=mention.file, line=mention.line))
+
+    def _existing(self, name: s.Name) -> Keyspace:
+        return self._keyspaces.get(name.keyspace or self._current) or Keyspace("")
+
+    def _resolve(self, keyspace: Keyspace) -> None:
+        """Runs last, so that columns see each type as the final ALTER TYPE left it."""
+        resolver = Resolver(dict(keyspace.types))
+
+        def resolved(owner: Table | UserType, cql_type: CqlType) -> CqlType:
+            try:
+                return resolver.resolve(cql_type)
+            except InputError as error:
+                self._record(owner, f"{owner.full_name!r} cannot be defined: {error}.")
+                return cql_type
+
+        for name, user_type in keyspace.types.items():
+            fields = tuple((field, resolved(user_type, cql_type)) for field, cql_type in user_type.fields)
+            keyspace.types[name] = replace(user_type, fields=fields)
+        for name, table in keyspace.tables.items():
+            columns = tuple(replace(column, type=resolved(table, column.type)) for column in table.columns)
+            keyspace.tables[name] = replace(table, columns=columns)
+
+
+def _configure(keyspace: Keyspace, options: s.Options) -> None:
+    keyspace.replication = options.get("replication", keyspace.replication)
+    keyspace.durable_writes = str(options.get("durable_writes", keyspace.durable_writes)).lower() != "false"
+
+
+def _define(members: dict[str, Any], member: Table | Member, if_not_exists: bool) -> None:
+    """The first definition stands, as on a server. An equal one, as in dumps from two nodes, is no mistake."""
+    first = members.setdefault(member.name, member)
+    if first != member and not if_not_exists:
+        raise InputError(f"{member.full_name!r} already exists with another definition, which was kept")
+
+
+def _add_index(keyspace: Keyspace, index: Index) -> None:
+    if index.name:
+        keyspace.indexes.setdefault(index.name, index)
+        return
+    # Named as Cassandra would name it, so that a later DROP INDEX finds it.
+    stem = re.sub(
+        r"\W", "", "_".join([index.table, *(target.column for target in index.targets[:1]), "idx"]), flags=re.ASCII
+    )
+    for number in count():
+        named = replace(index, name=f"{stem}_{number}" if number else stem)
+        if keyspace.indexes.setdefault(named.name, named) == named:
+            return
+
+
+def _drop(keyspace: Keyspace, statement: s.Drop) -> None:
+    name = statement.name.name
+    match statement.kind:
+        case "table" if keyspace.tables.pop(name, None):
+            keyspace.indexes = {key: index for key, index in keyspace.indexes.items() if index.table != name}
+            keyspace.views = {key: view for key, view in keyspace.views.items() if view.table != name}
+            keyspace.triggers = {key: trigger for key, trigger in keyspace.triggers.items() if trigger.table != name}
+        case "type":
+            keyspace.types.pop(name, None)
+        case "index":
+            keyspace.indexes.pop(name, None)
+        case "view":
+            keyspace.views.pop(name, None)
+        case "function" | "aggregate":
+            functions = keyspace.functions if statement.kind == "function" else keyspace.aggregates
+            if statement.arguments is not None:
+                functions.pop(Function(keyspace.name, name, statement.arguments).signature, None)
+            else:
+                for signature in [key for key, function in functions.items() if function.name == name]:
+                    del functions[signature]

@@ -1,0 +1,97 @@
+"""Prints the schema model as CQL that reads back as the same model."""
+
+from collections.abc import Mapping
+
+from migrate.cql.quoting import qualified, quote_name, quote_text
+from migrate.cql.schema import Column, Index, Keyspace, Kind, Table, UserType, View
+from migrate.cql.types import quote_type_name
+
+
+def create_keyspace(keyspace: Keyspace) -> str:
+    text = (
+        f"CREATE KEYSPACE IF NOT EXISTS {quote_name(keyspace.name)} WITH replication = {literal(keyspace.replication)}"
+    )
+    return f"{text};" if keyspace.durable_writes else f"{text} AND durable_writes = false;"
+
+
+def create_type(user_type: UserType) -> str:
+    name = f"{quote_name(user_type.keyspace)}.{quote_type_name(user_type.name)}"
+    fields = [f"{quote_name(field)} {cql_type}" for field, cql_type in user_type.fields]
+    return f"CREATE TYPE IF NOT EXISTS {name} {_block(fields)};"
+
+
+def create_table(table: Table) -> str:
+    """A mask is shown as the default one, since the model does not keep its function."""
+    lines = [_column(column) for column in table.columns]
+    clustering = _names(table.clustering_key)
+    if table.partition_key:
+        lines.append(_primary_key(_names(table.partition_key), clustering))
+    clauses = ["COMPACT STORAGE"] if table.compact_storage else []
+    clauses += _order(clustering, frozenset(column.name for column in table.clustering_key if column.descending))
+    clauses += [f"{quote_name(name)} = {literal(value)}" for name, value in table.options.items()]
+    return f"CREATE TABLE IF NOT EXISTS {table.cql_name} {_block(lines)}{_with(clauses)};"
+
+
+def create_index(index: Index) -> str:
+    """Without the index's options, which the model does not keep."""
+    targets = ", ".join(
+        f"{target.part}({quote_name(target.column)})" if target.part else quote_name(target.column)
+        for target in index.targets
+    )
+    on = f"{quote_name(index.name)} ON {qualified(index.keyspace, index.table)} ({targets})"
+    return f"CREATE CUSTOM INDEX {on} USING {quote_text(index.using)};" if index.using else f"CREATE INDEX {on};"
+
+
+def create_view(view: View) -> str:
+    """Without the view's options, or any filter but that on its key, which the model does not keep."""
+    present = " AND ".join(f"{quote_name(name)} IS NOT NULL" for name in view.partition_key + view.clustering_key)
+    return (
+        f"CREATE MATERIALIZED VIEW {qualified(view.keyspace, view.name)} AS\n"
+        f"    SELECT {_listed(view.selected) or '*'} FROM {qualified(view.keyspace, view.table)}\n"
+        f"    WHERE {present}\n"
+        f"    {_primary_key(view.partition_key, view.clustering_key)}"
+        f"{_with(_order(view.clustering_key, view.descending))};"
+    )
+
+
+def literal(value: object) -> str:
+    """An option's value."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    return quote_text(str(value))
+
+
+def _column(column: Column) -> str:
+    static = " STATIC" if column.kind is Kind.STATIC else ""
+    mask = " MASKED WITH DEFAULT" if column.masked else ""
+    return f"{quote_name(column.name)} {column.type}{static}{mask}"
+
+
+def _names(columns: tuple[Column, ...]) -> tuple[str, ...]:
+    return tuple(column.name for column in columns)
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(map(quote_name, names))
+
+
+def _primary_key(partition: tuple[str, ...], clustering: tuple[str, ...]) -> str:
+    head = f"({_listed(partition)})" if len(partition) > 1 else _listed(partition)
+    return f"PRIMARY KEY ({', '.join([head, *map(quote_name, clustering)])})"
+
+
+def _order(clustering: tuple[str, ...], descending: frozenset[str]) -> list[str]:
+    order = ", ".join(f"{quote_name(name)} {'DESC' if name in descending else 'ASC'}" for name in clustering)
+    return [f"CLUSTERING ORDER BY ({order})"] if descending else []
+
+
+def _block(lines: list[str]) -> str:
+    return "(\n    " + ",\n    ".join(lines) + "\n)"
+
+
+def _with(clauses: list[str]) -> str:
+    return " WITH " + "\n    AND ".join(clauses) if clauses else ""

@@ -1,0 +1,76 @@
+"""Reads one type or one statement. For whole files, see `migrate.cql.script`.
+
+Types and statements each get their parser on first use, so that a copy, which reads only types, starts quickly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from migrate.cql.schema import UserType
+from migrate.cql.syntax.build_types import TypeBuilder
+from migrate.cql.syntax.engine import Engine
+from migrate.cql.syntax.lexer import CqlSyntaxError, Source
+from migrate.cql.types import CqlType
+from migrate.cql.user_types import Resolver
+
+if TYPE_CHECKING:
+    from migrate.cql.statements import Statement
+
+__all__ = ["CqlSyntaxError", "parse_statement", "parse_type", "statement_at"]
+
+
+def parse_type(text: str, types: Mapping[str, UserType] = MappingProxyType({})) -> CqlType:
+    """The type with its user types resolved from `types`, which need not be resolved themselves."""
+    return Resolver(types).resolve(_unresolved_type(text))
+
+
+def parse_statement(text: str) -> Statement:
+    """Exactly one statement, with or without its semicolon. Raises CqlSyntaxError."""
+    source = Source(text)
+    statement, end = statement_at(source, next(source.lexemes()).start)
+    _expect_end(source, end)
+    return statement
+
+
+def statement_at(source: Source, start: int) -> tuple[Statement, int]:
+    """The statement that begins at `start`, and the offset at which it ends."""
+
+    def placed(statement: Any, offset: int) -> Any:
+        return replace(statement, file=source.file, line=source.line_at(offset))
+
+    statement, end, write_starts = _statement_engine().parse(source, start)
+    if members := getattr(statement, "statements", None):
+        statement = replace(statement, statements=tuple(map(placed, members, write_starts)))
+    return placed(statement, start), end
+
+
+@cache
+def _unresolved_type(text: str) -> CqlType:
+    source = Source(text)
+    parsed = _type_engine().parse(source)
+    _expect_end(source, parsed.end)
+    cql_type: CqlType = parsed.value
+    return cql_type
+
+
+def _expect_end(source: Source, offset: int) -> None:
+    following = next(lexeme for lexeme in source.lexemes(offset) if lexeme.text != ";")
+    if following.kind != "END":
+        raise CqlSyntaxError("more text follows the end of the statement", following.start)
+
+
+@cache
+def _type_engine() -> Engine:
+    return Engine(("types",), "type", TypeBuilder())
+
+
+@cache
+def _statement_engine() -> Engine:
+    from migrate.cql.syntax.build_ddl import StatementBuilder
+
+    return Engine(("types", "terms", "dml", "ddl"), "statement", StatementBuilder())

@@ -1,0 +1,130 @@
+"""Reads CQL files as people have them: dumps, migration scripts and cqlsh transcripts, mistakes included."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from migrate.cql.parser import statement_at
+from migrate.cql.schema import Problem
+from migrate.cql.statements import Statement
+from migrate.cql.syntax.lexer import CqlSyntaxError, Lexeme, Source
+from migrate.errors import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+SUFFIXES = (".cql", ".cqlsh", ".ddl", ".sql")
+
+_BANNER = re.compile(
+    r"""(?: Connected\ to\ .+\ at\  | \[cqlsh\  | Use\ HELP\ for\ help | Warnings?\ ?: | WARNING: | Recommendation:
+          | Password: | Consistency\ level\ set | \([0-9]+\ rows\) | (?:\S*[$%]\ +)?cqlsh(?:\.py)?\b )""",
+    re.VERBOSE,
+)
+_PROMPT = re.compile(r"^(?:[^\s@]+@)?cqlsh(?::\w+)?>", re.MULTILINE)
+_CONTINUATION = re.compile(r"^ +\.\.\.(?= |$)", re.MULTILINE)
+_LOOKS_LIKE_CQL = re.compile(
+    r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*[;(,]\s*$|.*\(.*\)\s*(?i:WITH)"
+)
+_UNDO_SCRIPT = re.compile(r"U[0-9][0-9._]*__.*|(?:.*[._-])?(?:down|rollback)\.\w+")
+
+
+def script_files(paths: Iterable[Path]) -> list[Path]:
+    """The files in the order given, each once. A folder gives its scripts in the order a migration tool runs them."""
+    files = [file for path in paths for file in (_scripts_in(path) if path.is_dir() else [path])]
+    return list(dict.fromkeys(files))
+
+
+def read_file(path: Path) -> Iterator[Statement | Problem]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Leave out its data, or split it.")
+    if "\0" in text[:1024]:
+        raise InputError(f"{path} is not UTF-8 text (it may be UTF-16, or compressed). Save it as UTF-8.")
+    return read_script(text, str(path))
+
+
+def read_script(text: str, file: str | None = None) -> Iterator[Statement | Problem]:
+    """Each statement in turn, or a Problem for what cannot be read. Names are as written: USE is not applied."""
+    source = Source(_without_prompts(text), file)
+    offset = 0
+    while (first := next(source.lexemes(offset))).kind != "END":
+        if first.text in (";", "\ufeff"):  # files that were joined keep their byte order marks
+            offset = first.end
+        elif _BANNER.match(source.text, first.start):
+            offset = _line_end(source, first.start)
+        else:
+            item: Statement | Problem
+            try:
+                item, offset = statement_at(source, first.start)
+            except CqlSyntaxError as error:
+                item, offset = _recover(source, first, error)
+            yield item
+
+
+def _scripts_in(folder: Path) -> list[Path]:
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not _UNDO_SCRIPT.fullmatch(path.name)
+    ]
+    if not files:
+        raise InputError(f"{folder} holds no file that ends in {', '.join(SUFFIXES)}. Name the files themselves.")
+    return sorted(files, key=lambda path: [_natural(part) for part in path.relative_to(folder).with_suffix("").parts])
+
+
+def _natural(name: str) -> tuple[str, list[int], list[int | str]]:
+    """Orders V2 before V10, and V1__a before V1.1__b and V1_2__c."""
+    prefix, version, rest = (*re.split(r"([0-9]+(?:[._][0-9]+)*)", name.lower(), maxsplit=1), "", "")[:3]
+    words = [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", rest))]
+    return prefix, [int(number) for number in re.findall(r"[0-9]+", version)], words
+
+
+def _without_prompts(text: str) -> str:
+    text, prompts = _PROMPT.subn("", text)
+    return _CONTINUATION.sub("", text) if prompts else text
+
+
+def _line_end(source: Source, offset: int) -> int:
+    end = source.text.find("\n", offset)
+    return len(source.text) if end < 0 else end
+
+
+def _recover(source: Source, first: Lexeme, error: CqlSyntaxError) -> tuple[Problem, int]:
+    """Describes what went wrong, and finds where to go on."""
+    line = source.line_at(first.start)
+    line_end = _line_end(source, first.start)
+    if (
+        first.text != "/*"
+        and error.offset <= line_end
+        and not _LOOKS_LIKE_CQL.match(source.text, first.start, line_end)
+    ):
+        return Problem("This line is not CQL, and was skipped.", is_prose=True, file=source.file, line=line), line_end
+
+    resume, open_quote = _next_statement(source, first, error.offset)
+    if open_quote is not None:
+        cause = f"the quote opened on line {source.line_at(open_quote)} does not seem to be closed"
+    else:
+        cause = f"on line {source.line_at(error.offset)}, {error}"
+    return Problem(f"This statement cannot be read: {cause}.", file=source.file, line=line), resume
+
+
+def _next_statement(source: Source, first: Lexeme, mistake: int) -> tuple[int, int | None]:
+    """Where the statement after a broken one starts, and the quote that ran into it, if one did."""
+    in_batch = first.spelling == "BEGIN"
+    previous = first
+    for lexeme in source.lexemes(first.end):
+        if (swallowed := source.swallowed_statement(lexeme)) is not None:
+            return swallowed, lexeme.start
+        in_batch = in_batch and lexeme.spelling not in ("APPLY", "CREATE", "ALTER", "DROP")
+        if lexeme.kind == "END":
+            break
+        if lexeme.start >= mistake and not in_batch:
+            if lexeme.text == ";" or (source.opens_statement(lexeme) and previous.spelling != "AS"):
+                return lexeme.start, None
+        previous = lexeme
+    return len(source.text), None

@@ -1,0 +1,51 @@
+"""Links the user types that a type names to their definitions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from migrate.cql.schema import UserType
+from migrate.cql.types import MAX_NESTING, CqlType
+from migrate.errors import InputError
+
+# Types that each use the one before twice would double with every line of a script.
+MAX_PARTS = 100_000
+
+
+class _Resolved(NamedTuple):
+    type: CqlType
+    depth: int
+    parts: int
+
+
+class Resolver:
+    """Fills in each user type's fields. A name that `types` lacks is left without any: see `CqlType.is_undefined`."""
+
+    def __init__(self, types: Mapping[str, UserType]) -> None:
+        self._types = types
+        self._known: dict[str, _Resolved] = {}
+
+    def resolve(self, cql_type: CqlType) -> CqlType:
+        return self._resolve(cql_type, 0).type
+
+    def _resolve(self, cql_type: CqlType, above: int) -> _Resolved:
+        if above > MAX_NESTING:
+            raise InputError(f"its types contain themselves, or nest more than {MAX_NESTING} deep")
+        if cql_type.name != "udt":
+            return self._around(cql_type, cql_type.args, above)
+        label = cql_type.label
+        if label not in self._known:
+            fields = self._types[label].fields if label in self._types else ()
+            shell = CqlType("udt", label=label, fields=tuple(name for name, _ in fields))
+            self._known[label] = self._around(shell, tuple(field_type for _, field_type in fields), above)
+        known = self._known[label]
+        return known._replace(type=replace(known.type, frozen=cql_type.frozen))
+
+    def _around(self, shell: CqlType, args: tuple[CqlType, ...], above: int) -> _Resolved:
+        if not args:
+            return _Resolved(shell, 0, 1)
+        inner = [self._resolve(arg, above + 1) for arg in args]
+        depth, parts = 1 + max(part.depth for part in inner), 1 + sum(part.parts for part in inner)
+        if depth > MAX_NESTING or parts > MAX_PARTS:
+            raise InputError(f"its types nest more than {MAX_NESTING} deep, or hold over {MAX_PARTS:,} fields in all")
+        return _Resolved(replace(shell, args=tuple(part.type for part in inner)), depth, parts)

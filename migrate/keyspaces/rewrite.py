@@ -1,0 +1,115 @@
+"""Turns the source's schema into DDL that the service accepts, and lists what that leaves behind."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+from migrate.cql import ddl
+from migrate.cql.schema import Keyspace, Table, UserType
+from migrate.errors import InputError
+
+SINGLE_REGION = {"class": "SingleRegionStrategy"}
+_HONOURED_OPTIONS = ("default_time_to_live", "comment")
+
+
+@dataclass(frozen=True)
+class Dropped:
+    object: str
+    what: str
+    why: str
+
+
+def target_table(table: Table, keyspace: str) -> Table:
+    """The table as it should be on the target. Keys, clustering order, statics and types stay as they are."""
+    options = {name: table.options[name] for name in _HONOURED_OPTIONS if table.options.get(name)}
+    columns = tuple(replace(column, masked=False) if column.masked else column for column in table.columns)
+    return replace(table, keyspace=keyspace, columns=columns, options=options, compact_storage=False)
+
+
+def types_in_order(tables: Iterable[Table], keyspace: str, others: Iterable[UserType] = ()) -> list[list[UserType]]:
+    """The user types that the tables use, and `others`, moved to `keyspace`. Each wave needs only earlier ones."""
+    types = {other.name: replace(other, keyspace=keyspace) for other in others}
+    roots = [column.type for table in tables for column in table.columns]
+    roots += [field_type for other in types.values() for _, field_type in other.fields]
+    for part in (part for root in roots for part in root.walk() if part.name == "udt"):
+        if part.is_undefined:
+            raise InputError(f"The type {part.label!r} is used in {keyspace} but not defined. Add its CREATE TYPE.")
+        if part.label not in types:
+            types[part.label] = UserType(keyspace, part.label, tuple(zip(part.fields, part.args, strict=True)))
+
+    sorter = TopologicalSorter({name: user_type.uses for name, user_type in types.items()})
+    sorter.prepare()
+    waves = []
+    while ready := sorted(sorter.get_ready()):
+        waves.append([types[name] for name in ready])
+        sorter.done(*ready)
+    return waves
+
+
+def keyspace_ddl(name: str, replication: Mapping[str, str] | None = None) -> str:
+    return ddl.create_keyspace(Keyspace(name, SINGLE_REGION if replication is None else replication))
+
+
+def type_ddl(user_type: UserType) -> str:
+    return ddl.create_type(user_type)
+
+
+def table_ddl(table: Table, properties: Mapping[str, Mapping[str, object]] | None = None) -> str:
+    """`properties` become CUSTOM_PROPERTIES. Without them, plain Cassandra takes the statement too."""
+    if properties:
+        table = replace(table, options={**table.options, "custom_properties": properties})
+    return ddl.create_table(table)
+
+
+def dropped(keyspace: Keyspace) -> list[Dropped]:
+    """Everything in the keyspace that the rewrite does not carry over."""
+    return [
+        *_dropped_objects(keyspace),
+        *(item for table in keyspace.tables.values() for item in _dropped_from(table)),
+        *_dropped_settings(keyspace),
+    ]
+
+
+def has_cdc(options: Mapping[str, Any]) -> bool:
+    cdc = options.get("cdc")
+    enabled = cdc.get("enabled") if isinstance(cdc, Mapping) else cdc  # ScyllaDB uses a map
+    return str(enabled).lower() == "true"
+
+
+def tuning_options(keyspace: Keyspace) -> list[str]:
+    """The names of the storage options that any of the keyspace's tables sets."""
+    names = {name for table in keyspace.tables.values() for name in table.options}
+    return sorted(names - {*_HONOURED_OPTIONS, "cdc"})
+
+
+def _dropped_objects(keyspace: Keyspace) -> Iterator[Dropped]:
+    for index in keyspace.indexes.values():
+        yield Dropped(index.full_name, f"index on {index.table}", "Keyspaces has no indexes")
+    for view in keyspace.views.values():
+        yield Dropped(view.full_name, f"materialized view of {view.table}", "Keyspaces has no materialized views")
+    for function in keyspace.functions.values():
+        yield Dropped(function.full_name, f"function {function.signature}", "Keyspaces runs no user code")
+    for aggregate in keyspace.aggregates.values():
+        yield Dropped(aggregate.full_name, f"aggregate {aggregate.signature}", "Keyspaces has no aggregates")
+    for trigger in keyspace.triggers.values():
+        yield Dropped(trigger.full_name, f"trigger on {trigger.table}", "Keyspaces has no triggers")
+
+
+def _dropped_from(table: Table) -> Iterator[Dropped]:
+    if table.compact_storage:
+        yield Dropped(table.full_name, "COMPACT STORAGE", "it becomes an ordinary table with the same columns")
+    if has_cdc(table.options):
+        yield Dropped(table.full_name, "cdc", "on Keyspaces it would start a stream, which is billed")
+    if masked := [column.name for column in table.columns if column.masked]:
+        yield Dropped(table.full_name, f"masks on {', '.join(masked)}", "Keyspaces shows every reader the real values")
+
+
+def _dropped_settings(keyspace: Keyspace) -> Iterator[Dropped]:
+    if keyspace.replication and keyspace.replication != SINGLE_REGION:
+        what = f"replication {ddl.literal(keyspace.replication)}"
+        yield Dropped(keyspace.name, what, "Keyspaces keeps three copies in one Region")
+    if not keyspace.durable_writes:
+        yield Dropped(keyspace.name, "durable_writes = false", "every write to Keyspaces is durable")
+    if options := tuning_options(keyspace):
+        yield Dropped(keyspace.name, f"table options {', '.join(options)}", "Keyspaces manages storage itself")
