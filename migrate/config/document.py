@@ -1,6 +1,6 @@
 """YAML files read into pydantic models, with the file, line and key of each mistake.
 
-Every scalar reaches the model as text, and the model decides what is a number or a flag. So a table called `on` or `007`
+Every scalar reaches the model as text, and the model decides what is a number or a flag. So a table called `on`
 keeps its name. Messages never quote the file, since a line of it could hold a password.
 """
 

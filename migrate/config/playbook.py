@@ -93,7 +93,7 @@ class TableSettings(Section):
     skip: bool = False
     mode: ModeName | None = None
     unknown_ttl: UnknownTtlName | None = None
-    transforms: list[Annotated[dict[str, dict[str, Any]], BeforeValidator(_transform)]] = []
+    transforms: list[Annotated[dict[str, dict[str, Any]], BeforeValidator(_transform)]] = Field(default_factory=list)
 
 
 class Playbook(Document):
@@ -115,7 +115,7 @@ class Playbook(Document):
         Step.VERIFY,
     )
     only_tables: tuple[Name, ...] = ()
-    tables: dict[str, TableSettings] = {}
+    tables: dict[str, TableSettings] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -133,7 +133,7 @@ class Playbook(Document):
 
 
 def load_playbook(path: Path | None, **overrides: Any) -> Playbook:
-    """Read a playbook, with `overrides` replacing its top-level keys. One that is None or an empty list is not given."""
+    """Read a playbook, with `overrides` replacing its top-level keys. None and empty lists replace nothing."""
     given = {key: (_flag(key), value) for key, value in overrides.items() if value not in (None, (), [])}
     if path is None and (missing := [_flag(key) for key in ("source", "keyspace") if key not in given]):
         raise InputError(f"Name a playbook, or give {' and '.join(missing)}.")

@@ -1,0 +1,174 @@
+"""One blocking connection that carries the driver's messages.
+
+The driver's own Cluster needs libev from Python 3.12 on, dials every peer, starts threads, and flattens TLS errors into
+text. Control traffic is a few statements in a row, so a plain socket serves it and can say exactly what went wrong.
+"""
+
+from __future__ import annotations
+
+import logging
+import socket
+import ssl
+import struct
+from typing import Any
+
+from cassandra import ConsistencyLevel
+from cassandra import protocol as messages
+
+from migrate.cluster.login import Login, password_variable
+from migrate.config.endpoint import Address, format_address
+from migrate.errors import IncompleteError
+
+CONNECT_SECONDS = 4.0
+REQUEST_SECONDS = 60.0
+
+_HEADER = struct.Struct(">BBhBi")
+_RESPONSE = 0x80
+_PAGE_ROWS = 5_000
+# Server error, unavailable, overloaded, bootstrapping, write timeout and read timeout.
+_PASSING = frozenset({0x0000, 0x1000, 0x1001, 0x1002, 0x1100, 0x1200})
+
+logging.getLogger("cassandra").setLevel(logging.CRITICAL)
+
+
+class UnreachableError(IncompleteError):
+    """The node did not answer, or the connection broke. Another node, or a later try, may do."""
+
+
+class RefusedError(IncompleteError):
+    """The node answered a statement with an error."""
+
+    def __init__(self, message: str, reply: Any = None) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+    @property
+    def passing(self) -> bool:
+        return self.reply.code in _PASSING
+
+
+class _OlderProtocolError(UnreachableError):
+    pass
+
+
+class Channel:
+    """Logged in once constructed. Messages of UnreachableError are clauses, for the caller to put in a sentence."""
+
+    def __init__(self, login: Login, role: str, address: Address, timeout: float = CONNECT_SECONDS) -> None:
+        self.address = address
+        self._login, self._role = login, role
+        try:
+            self._open(4, timeout)
+        except _OlderProtocolError:
+            self._open(3, timeout)  # Cassandra 2.1
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def query(self, cql: str) -> list[dict[str, Any]]:
+        """Every row. Only a missing paging state ends them: the service sends empty pages too."""
+        rows: list[dict[str, Any]] = []
+        state = None
+        while True:
+            message = messages.QueryMessage(cql, ConsistencyLevel.LOCAL_QUORUM, None, _PAGE_ROWS, state)
+            try:
+                reply = self._ask(message)
+            except OSError as error:
+                raise UnreachableError(_broken(error)) from None
+            if isinstance(reply, messages.ErrorMessage):
+                raise RefusedError(f"The {self._role} answered: {reply.message}\nThe statement was: {cql}", reply)
+            rows += [dict(zip(reply.column_names, row, strict=True)) for row in reply.parsed_rows or ()]
+            if not (state := reply.paging_state):
+                return rows
+
+    def _open(self, protocol: int, timeout: float) -> None:
+        self.protocol = protocol
+        context, authenticator = self._login.ssl_context(), self._login.authenticator()
+        try:
+            self._socket = socket.create_connection(self.address, timeout)
+        except (OSError, UnicodeError) as error:
+            raise UnreachableError(_not_connected(error, timeout)) from None
+        try:
+            if context:
+                name = self._login.server_hostname(self.address[0])
+                self._socket = context.wrap_socket(self._socket, server_hostname=name)
+            reply = self._ask(messages.StartupMessage("3.0.0", {"DRIVER_NAME": "keyspaces-migrate"}))
+            self._socket.settimeout(REQUEST_SECONDS)
+            if isinstance(reply, messages.AuthenticateMessage) and authenticator:
+                reply = self._ask(messages.AuthResponseMessage(authenticator.initial_response()))
+                while isinstance(reply, messages.AuthChallengeMessage):
+                    reply = self._ask(messages.AuthResponseMessage(authenticator.evaluate_challenge(reply.challenge)))
+            self._check_welcome(reply)
+        except OSError as error:
+            self.close()
+            raise UnreachableError(self._no_handshake(error)) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_welcome(self, reply: Any) -> None:
+        node = f"The {self._role} at {format_address(self.address)}"
+        variable = password_variable(self._role)
+        if isinstance(reply, messages.AuthenticateMessage):
+            raise IncompleteError(f"{node} needs a login. Name the user (cassandra://user@host) and set {variable}.")
+        if isinstance(reply, messages.ProtocolException):
+            raise _OlderProtocolError(f"it speaks neither protocol 4 nor 3 ({reply.message})")
+        if not isinstance(reply, messages.ErrorMessage):
+            return
+        if reply.code in _PASSING:
+            raise UnreachableError(f"it is not ready ({reply.message})")
+        sigv4 = self._login.endpoint.uses_sigv4
+        advice = "the AWS credentials, the region and this machine's clock" if sigv4 else f"the user and {variable}"
+        raise IncompleteError(f"{node} refused the login: {reply.message.rstrip('.')}. Check {advice}.")
+
+    def _no_handshake(self, error: OSError) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            if "mismatch" in error.verify_message:
+                name = self._login.server_hostname(self.address[0])
+                return f"its certificate is not for {name}. Connect by a name that the certificate carries"
+            return f"its certificate is not trusted ({error.verify_message}). Point ca= at the CA that signed it"
+        if not self._login.endpoint.tls:
+            return f"{_broken(error)}. If this is a CQL port that expects TLS, add ?ca=FILE or ?tls=true"
+        if isinstance(error, ssl.SSLError) and any(word in str(error.reason) for word in ("CERTIFICATE", "UNKNOWN_CA")):
+            return "it wants a client certificate that it trusts. Check cert= and key="
+        return (
+            f"the TLS handshake failed ({_broken(error)}). "
+            "Check that this port speaks TLS, and whether it wants a client certificate"
+        )
+
+    def _ask(self, message: Any) -> Any:
+        self._socket.sendall(messages.ProtocolHandler.encode_message(message, 0, self.protocol, None, False))
+        first = self._read(1)
+        if _RESPONSE < first[0] < _RESPONSE | self.protocol:
+            raise _OlderProtocolError("it is older than Cassandra 2.1")
+        if first[0] != _RESPONSE | self.protocol:
+            raise ConnectionError("its answer is not CQL")
+        _, flags, stream, opcode, length = _HEADER.unpack(first + self._read(_HEADER.size - 1))
+        body = self._read(length)
+        return messages.ProtocolHandler.decode_message(self.protocol, {}, stream, flags, opcode, body, None, None)
+
+    def _read(self, count: int) -> bytes:
+        data = bytearray()
+        while len(data) < count:
+            if not (more := self._socket.recv(min(count - len(data), 1 << 16))):
+                raise ConnectionResetError
+            data += more
+        return bytes(data)
+
+
+def _not_connected(error: Exception, timeout: float) -> str:
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return "the name does not resolve. Check its spelling"
+    if isinstance(error, TimeoutError):
+        return f"no answer in {timeout:g} s. Check the address, and any firewall or security group on the way"
+    if isinstance(error, ConnectionRefusedError):
+        return "the connection was refused. Check the host and port, and that the node is up"
+    return f"{error}. Check the address and the network"
+
+
+def _broken(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, ConnectionResetError | BrokenPipeError | ssl.SSLEOFError):
+        return "it closed the connection"
+    return str(error.reason).lower().replace("_", " ") if isinstance(error, ssl.SSLError) else str(error)

@@ -1,0 +1,139 @@
+"""How to prove who we are to an endpoint, and check who it is. Workers import this, so heavy imports wait."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from migrate.config.endpoint import Endpoint
+from migrate.errors import InputError
+
+Prompt = Callable[[str], str]
+
+# Where cqlsh keeps a login, under ~/.cassandra, and the section that holds it.
+_CQLSH_FILES = {"credentials": "PlainTextAuthProvider", "cqlshrc": "authentication"}
+
+
+class Authenticator(Protocol):
+    """The client's side of one SASL exchange."""
+
+    def initial_response(self) -> bytes: ...
+
+    def evaluate_challenge(self, challenge: bytes) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Login:
+    endpoint: Endpoint
+    password: str | None = field(default=None, repr=False)
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        return _ssl_context(self.endpoint) if self.endpoint.tls else None
+
+    def server_hostname(self, address: str) -> str | None:
+        """The name that the certificate at `address` must carry. The service's certificates do not name its peers."""
+        if not self.endpoint.tls:
+            return None
+        return self.endpoint.hosts[0][0] if self.endpoint.capabilities.managed else address
+
+    def authenticator(self) -> Authenticator | None:
+        """A new one for each connection, since AWS credentials expire."""
+        if self.endpoint.uses_sigv4:
+            from migrate.cluster.sigv4 import SigV4
+
+            return SigV4(self.endpoint)
+        if self.endpoint.user is None:
+            return None
+        return _Plain(self.endpoint.user, self.password or "")
+
+
+@dataclass(frozen=True)
+class _Plain:
+    user: str
+    password: str = field(repr=False)
+
+    def initial_response(self) -> bytes:
+        return f"\0{self.user}\0{self.password}".encode(errors="surrogateescape")
+
+    def evaluate_challenge(self, challenge: bytes) -> bytes:
+        return self.initial_response()
+
+
+def password_variable(role: str) -> str:
+    return f"KEYSPACES_MIGRATE_{role.upper()}_PASSWORD"
+
+
+def find_login(endpoint: Endpoint, role: str, prompt: Prompt | None = None) -> Login:
+    """The login for the `source` or the `target`, with its password from the environment, cqlsh's files or `prompt`."""
+    if endpoint.user is None:
+        return Login(endpoint)
+    password = os.environ.get(password_variable(role)) or _saved_password(endpoint.user)
+    if not password and prompt:
+        password = prompt(f"Password for {endpoint.user} on the {role}: ")
+    if not password:
+        raise InputError(
+            f"No password for {endpoint.user} on the {role}. Set {password_variable(role)}, put that username and its "
+            "password under [authentication] in ~/.cassandra/cqlshrc, or run in a terminal to be asked."
+        )
+    return Login(endpoint, password)
+
+
+def _saved_password(user: str) -> str | None:
+    for name, section in _CQLSH_FILES.items():
+        path = Path.home() / ".cassandra" / name
+        settings = configparser.ConfigParser(interpolation=None, strict=False)
+        try:
+            settings.read(path, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError):
+            # The parser's own message quotes the line, which may be the password's.
+            raise InputError(
+                f"Cannot read {path}. It should be UTF-8, with `name = value` lines under [section] headings."
+            ) from None
+        if settings.get(section, "username", fallback=None) == user and settings.has_option(section, "password"):
+            return settings.get(section, "password")
+    return None
+
+
+@cache
+def _ssl_context(endpoint: Endpoint) -> ssl.SSLContext:
+    # create_default_context() is stricter from Python 3.13 on, and refuses the CAs that keytool makes by default.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    for option, path in (("ca", endpoint.ca), ("cert", endpoint.cert), ("key", endpoint.key)):
+        if path and not path.is_file():
+            raise InputError(f"There is no file {path}, which {option}= names in {endpoint}.")
+    try:
+        if endpoint.ca:
+            context.load_verify_locations(endpoint.ca)
+        else:
+            context.load_default_certs()
+            if endpoint.capabilities.managed:  # Amazon's roots and Starfield's, whatever the system has
+                context.load_verify_locations(str(files("botocore") / "cacert.pem"))
+    except OSError as error:
+        raise InputError(f"Cannot read PEM certificates from {endpoint.ca}: {_reason(error)}.") from None
+    try:
+        if endpoint.cert:
+            context.load_cert_chain(endpoint.cert, endpoint.key, password=_refuse_passphrase)
+    except OSError as error:
+        raise InputError(
+            f"Cannot use the client certificate {endpoint.cert}: {_reason(error)}. "
+            "It should be PEM, with its private key in the same file or in the one that key= names."
+        ) from None
+    return context
+
+
+def _reason(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError):
+        return (error.reason or "not PEM").lower().replace("_", " ")
+    return str(error.strerror)
+
+
+def _refuse_passphrase() -> NoReturn:
+    raise InputError("The client certificate's key has a passphrase. Give key= a copy made with `openssl pkey`.")

@@ -1,0 +1,64 @@
+"""SigV4 logins through AWS's plug-in, stepping around its two faults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from botocore.credentials import RefreshableCredentials
+from botocore.exceptions import ClientError, ProfileNotFound
+from botocore.session import Session
+from cassandra_sigv4.auth import SigV4Authenticator
+
+from migrate.config.endpoint import Endpoint
+from migrate.errors import IncompleteError, InputError
+
+# By profile. These renew themselves. Others are looked up for each login, in case a tool has rewritten their file.
+_renewing: dict[str | None, RefreshableCredentials] = {}
+
+
+class SigV4:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._plugin = SigV4Authenticator(_FrozenSession(current_credentials(endpoint.profile), endpoint.region))
+
+    def initial_response(self) -> bytes:
+        return bytes(self._plugin.initial_response())
+
+    def evaluate_challenge(self, challenge: bytes) -> bytes:
+        # In the last half millisecond of each second, the plug-in rounds its timestamp to a malformed `.1000Z`.
+        while ".1000Z" in (answer := str(self._plugin.evaluate_challenge(challenge))):
+            pass
+        return answer.encode()
+
+
+@dataclass(frozen=True, repr=False)
+class _FrozenSession:
+    """The plug-in reads key, secret and token one by one, so a renewal in between would mix two generations."""
+
+    credentials: Any
+    region_name: str | None
+
+    def get_credentials(self) -> Any:
+        return self.credentials
+
+
+def current_credentials(profile: str | None) -> Any:
+    """One generation of credentials from the usual AWS chain."""
+    try:
+        credentials = _renewing.get(profile) or Session(profile=profile).get_credentials()
+        frozen = credentials and credentials.get_frozen_credentials()
+    except ProfileNotFound as error:
+        raise InputError(f"{error}. Check profile= in the endpoint, AWS_PROFILE and ~/.aws/config.") from None
+    except Exception as error:
+        # Providers raise many kinds of error, and some quote a credential process's output. Only the kind is safe.
+        kind = error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
+        raise IncompleteError(
+            f"Could not get or renew AWS credentials ({kind}). Sign in again, for example with `aws sso login`, until "
+            "`aws sts get-caller-identity` works. Then run the same command."
+        ) from None
+    if frozen is None:
+        raise IncompleteError(
+            "No AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, add ?profile=NAME to the "
+            "endpoint, or use a service-specific login (keyspaces://user@region)."
+        )
+    if isinstance(credentials, RefreshableCredentials):
+        _renewing[profile] = credentials
+    return frozen
