@@ -38,13 +38,17 @@ class UnreachableError(IncompleteError):
 class RefusedError(IncompleteError):
     """The node answered a statement with an error."""
 
-    def __init__(self, message: str, reply: Any = None) -> None:
+    def __init__(self, message: str, reply: Any) -> None:
         super().__init__(message)
         self.reply = reply
 
     @property
     def passing(self) -> bool:
         return self.reply.code in _PASSING
+
+    @property
+    def invalid(self) -> bool:
+        return isinstance(self.reply, messages.InvalidRequestException)
 
 
 class _OlderProtocolError(UnreachableError):

@@ -100,6 +100,16 @@ class Endpoint:
         return f"{self.scheme}://{user}{place}{'?' if query else ''}{query}"
 
 
+def refuse_password(text: str) -> None:
+    """Raise if `text` holds a URL with a password, whatever else it is."""
+    if url := re.search(r"\b\w+://.*", text, re.DOTALL):
+        try:
+            Endpoint.parse(url[0])
+        except InputError as error:
+            if str(error) == PASSWORD_REFUSED:
+                raise
+
+
 def format_address(address: Address) -> str:
     host, port = address
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,94 @@
+"""The command line. Each command is a small module that imports its step only when it runs, to keep --help quick."""
+
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from migrate.cli.options import print_json
+from migrate.config.endpoint import refuse_password
+from migrate.errors import ExitCode, MigrateError
+
+DEBUG_VARIABLE = "KEYSPACES_MIGRATE_DEBUG"
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+# In the order that a migration uses them, which is their order in --help.
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"keyspaces-migrate {version('keyspaces-migrate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Move Apache Cassandra keyspaces to Amazon Keyspaces, and prove that every row arrived.
+
+    \b
+    Example:
+      keyspaces-migrate assess --source cassandra://cass-1 --keyspace shop
+      keyspaces-migrate run migration/playbooks/shop.yaml --target keyspaces://us-east-2
+
+    \b
+    Exit codes:
+      0 clean, 1 needs attention, 2 bad usage or input, 3 could not finish, 130 interrupted
+    """
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        for argument in arguments:
+            refuse_password(argument)  # before any message about a misplaced argument can repeat it
+        code = app(arguments or ["--help"], prog_name="keyspaces-migrate", standalone_mode=False)
+        if code == ExitCode.INTERRUPTED:  # which is what Typer makes of Ctrl-C
+            raise KeyboardInterrupt
+    except (Exception, KeyboardInterrupt) as error:
+        code = _report(error, as_json="--json" in arguments)
+    sys.exit(code)
+
+
+def _report(error: BaseException, as_json: bool) -> int:
+    from migrate.report.console import note
+
+    if os.environ.get(DEBUG_VARIABLE) == "1":
+        traceback.print_exception(error)
+    message, code = _explain(error)
+    note(message if code == ExitCode.INTERRUPTED else f"Error: {message}")
+    if as_json:
+        print_json({"error": message, "exit_code": int(code)})
+    return int(code)
+
+
+def _explain(error: BaseException) -> tuple[str, ExitCode]:
+    match error:
+        case MigrateError():
+            return str(error), error.exit_code
+        case KeyboardInterrupt() | typer.Abort():
+            return "Interrupted. The same command carries on from here.", ExitCode.INTERRUPTED
+        case typer.TyperException():
+            context = getattr(error, "ctx", None)
+            command = context.command_path if context else "keyspaces-migrate"
+            return f"{error.format_message()}\nSee `{command} --help`.", ExitCode.BAD_INPUT
+        case OSError(strerror=str(reason)):
+            return f"{error.filename}: {reason}." if error.filename else f"{reason}.", ExitCode.INCOMPLETE
+    return (
+        f"keyspaces-migrate met a fault of its own: {type(error).__name__}: {error}\n"
+        f"Set {DEBUG_VARIABLE}=1 to see where, and please report it.",
+        ExitCode.INCOMPLETE,
+    )

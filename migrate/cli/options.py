@@ -1,0 +1,101 @@
+"""What commands share: their options, and the way they end."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from getpass import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Protocol, TypeVar
+
+from typer import Argument, Exit, Option
+
+if TYPE_CHECKING:
+    from migrate.cluster.login import Prompt
+    from migrate.steps.context import Migration
+
+DEFAULT_DIRECTORY = Path("migration")
+
+Source = Annotated[str | None, Option("--source", metavar="URL", help="The cluster to read: cassandra://[user@]host.")]
+Directory = Annotated[Path, Option("--dir", metavar="DIR", help="Where state, samples and reports go.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and change nothing.")]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of each command that takes a playbook."""
+
+    playbook: Annotated[
+        Path | None, Argument(metavar="[PLAYBOOK]", help="A YAML playbook. Flags override it.", show_default=False)
+    ] = None
+    source: Source = None
+    target: Annotated[str | None, Option(metavar="URL", help="Where to write: keyspaces://REGION.")] = None
+    keyspace: Annotated[str | None, Option(metavar="NAME", help="The source's keyspace.")] = None
+    tables: Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table. Repeatable.")] = None
+    target_keyspace: Annotated[str | None, Option(metavar="NAME", help="Its name on the target, if another.")] = None
+    directory: Directory = DEFAULT_DIRECTORY
+    json: Json = False
+
+    def migration(self, **overrides: Any) -> "Migration":
+        """`overrides` are a command's own flags, by their playbook key. None leaves the playbook's value."""
+        from migrate.config.playbook import load_playbook
+
+        playbook = load_playbook(
+            self.playbook,
+            source=self.source,
+            target=self.target,
+            keyspace=self.keyspace,
+            target_keyspace=self.target_keyspace,
+            only_tables=self.tables,
+            **overrides,
+        )
+        from migrate.report.console import note
+        from migrate.steps.context import Migration
+
+        return Migration(playbook, self.directory, password_prompt(), note)
+
+
+def takes_playbook(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns the command's first parameter, a Job, into the shared options."""
+    shared = inspect.signature(Job).parameters
+    _, *own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        job = Job(**{name: given.pop(name) for name in shared})
+        command(job, **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def password_prompt() -> "Prompt | None":
+    return getpass if sys.stdin and sys.stdin.isatty() else None
+
+
+class Result(Protocol):
+    @property
+    def exit_code(self) -> int: ...
+
+    def to_json(self) -> Mapping[str, Any]: ...
+
+
+R = TypeVar("R", bound=Result)
+
+
+def finish(result: R, as_json: bool, show: Callable[[R], None]) -> NoReturn:
+    """Print a step's result, as JSON or through `show`, and exit with its code."""
+    if as_json:
+        print_json(result.to_json())
+    else:
+        show(result)
+    raise Exit(int(result.exit_code))
+
+
+def print_json(value: Mapping[str, Any]) -> None:
+    print(json.dumps(value, default=str), flush=True)

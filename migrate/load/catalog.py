@@ -1,0 +1,168 @@
+"""What the target holds, asked the same way of the service and of plain Cassandra."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from migrate.cluster.inventory import inventory, keyspace_names, table_ids
+from migrate.cluster.session import Session
+from migrate.cql.quoting import quote_name
+from migrate.cql.schema import Column, Keyspace, Kind, Table
+from migrate.cql.types import CqlType
+from migrate.errors import IncompleteError, InputError
+from migrate.plan.table_plan import TablePlan
+
+DDL_SECONDS = 600.0
+
+ACTIVE = "ACTIVE"
+DELETING = "DELETING"
+_LOCKED_OUT = "INACCESSIBLE_ENCRYPTION_CREDENTIALS"
+
+
+@dataclass(frozen=True)
+class TableState:
+    status: str
+    id: str  # changes when the table is dropped and made again
+    ttl_enabled: bool = True
+    client_timestamps: bool = True
+    write_units: int | None = None  # a second, that it can take at once, where the target says
+
+
+def table_states(session: Session, keyspace: str) -> dict[str, TableState]:
+    """Empty if the keyspace does not exist."""
+    if not session.capabilities.managed:
+        return {name: TableState(ACTIVE, table_id) for name, table_id in table_ids(session, keyspace).items()}
+    rows = session.query("SELECT * FROM system_schema_mcs.tables WHERE keyspace_name = %s", [keyspace])
+    return {row["table_name"]: _service_state(row) for row in rows if row["status"] != "DELETED"}
+
+
+def _service_state(row: dict[str, Any]) -> TableState:
+    def setting(group: str, name: str) -> str:
+        return str(((row["custom_properties"] or {}).get(group) or {}).get(name) or "").lower()
+
+    if setting("capacity_mode", "throughput_mode") == "provisioned":
+        units = setting("capacity_mode", "write_capacity_units")
+    else:
+        units = setting("warm_throughput", "write_units_per_second")
+    return TableState(
+        row["status"],
+        str(row["id"]),
+        ttl_enabled=setting("ttl", "status") == "enabled" or bool(row["default_time_to_live"]),
+        client_timestamps=setting("client_side_timestamps", "status") == "enabled",
+        write_units=int(units) if units else None,
+    )
+
+
+def polls(seconds: float) -> Iterator[None]:
+    """Yields at once and then at growing intervals, until `seconds` have passed."""
+    end = time.monotonic() + seconds
+    for attempt in count():
+        yield
+        if (left := end - time.monotonic()) <= 0:
+            return
+        time.sleep(min(0.05 + 0.025 * attempt, 2.0, left))
+
+
+def too_slow(what: str, seconds: float) -> IncompleteError:
+    return IncompleteError(
+        f"Gave up after {seconds:g} s of waiting for {what}. The target goes on working: run the same command again."
+    )
+
+
+def wait_active(
+    session: Session, keyspace: str, names: Iterable[str], deadline: float = DDL_SECONDS
+) -> dict[str, TableState]:
+    """Wait up to `deadline` seconds until each table can be used, and return their states."""
+    names = list(names)
+    for _ in polls(deadline):
+        states = table_states(session, keyspace)
+        if missing := [name for name in names if name not in states or states[name].status == DELETING]:
+            raise InputError(
+                f"The target has no table {listed(keyspace, missing)}. "
+                "Run `keyspaces-migrate create` with the same playbook or flags first."
+            )
+        if locked := [name for name in names if states[name].status == _LOCKED_OUT]:
+            raise IncompleteError(f"The target cannot use the KMS key of {listed(keyspace, locked)}. Enable that key.")
+        if not (waiting := [name for name in names if states[name].status != ACTIVE]):
+            return {name: states[name] for name in names}
+    raise too_slow(f"{listed(keyspace, waiting)} to become ACTIVE", deadline)
+
+
+def listed(keyspace: str, names: Sequence[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(f"{keyspace}.{name}" for name in names[:5]) + more
+
+
+def enable_ttl(session: Session, table: Table, deadline: float = DDL_SECONDS) -> None:
+    """Let the target's `table` take expiring cells. The service can never turn this off again."""
+
+    def state() -> TableState:
+        return wait_active(session, table.keyspace, [table.name], deadline)[table.name]
+
+    if state().ttl_enabled:
+        return
+    session.query(f"ALTER TABLE {table.cql_name} WITH CUSTOM_PROPERTIES = {{'ttl': {{'status': 'enabled'}}}}")
+    # The table can still read ACTIVE for a moment before the change begins.
+    if not any(state().ttl_enabled for _ in polls(deadline)):
+        raise too_slow(f"TTL to be enabled on {table.full_name}", deadline)
+
+
+def target_schema(session: Session, keyspace: str) -> Keyspace | None:
+    return inventory(session, keyspace).keyspaces[keyspace] if keyspace in keyspace_names(session) else None
+
+
+def check_matches(session: Session, plans: Sequence[TablePlan]) -> None:
+    """Refuse target tables that exist but cannot hold the planned rows. Extra columns do no harm."""
+    if not plans or not (existing := target_schema(session, plans[0].target.keyspace)):
+        return
+    states = table_states(session, existing.name)
+    faults = [f"  {plan.target.full_name}: {fault}" for plan in plans for fault in _faults(plan, existing, states)]
+    if faults:
+        advice = "Alter or drop those tables, or choose another --target-keyspace."
+        raise InputError("\n".join(["Tables on the target do not match what would be copied:", *faults, advice]))
+
+
+def _faults(plan: TablePlan, existing: Keyspace, states: Mapping[str, TableState]) -> Iterator[str]:
+    wanted = plan.target
+    if (found := existing.tables.get(wanted.name)) is None:
+        return
+    if _key(found) != _key(wanted):
+        yield f"its primary key is {_key(found)}, and should be {_key(wanted)}"
+        return
+    columns = {column.name: column for column in found.columns}
+    for column in wanted.columns:
+        if (other := columns.get(column.name)) is None:
+            yield f"it lacks the column {quote_name(column.name)} {_declared(column)}"
+        elif other.kind is not column.kind or not same_values(other.type, column.type):
+            same_words = _declared(other) == _declared(column)
+            difference = "but a user type in it has other fields" if same_words else f"not {_declared(column)}"
+            yield f"{quote_name(column.name)} is {_declared(other)}, {difference}"
+    if plan.client_timestamps and wanted.name in states and not states[wanted.name].client_timestamps:
+        yield (
+            f"dual_writes needs client-side timestamps: ALTER TABLE {wanted.cql_name} "
+            "WITH CUSTOM_PROPERTIES = {'client_side_timestamps': {'status': 'enabled'}}"
+        )
+
+
+def same_values(one: CqlType, other: CqlType) -> bool:
+    """Whether a cell means the same under both. Servers differ in where they spell out `frozen` inside a type."""
+
+    def shape(each: CqlType) -> tuple[object, ...]:
+        label = each.label if each.name == "custom" else ""
+        return each.name, label, each.fields, each.dimension, tuple(map(shape, each.args))
+
+    return one.is_multi_cell == other.is_multi_cell and shape(one) == shape(other)
+
+
+def _key(table: Table) -> str:
+    partition = ", ".join(quote_name(column.name) for column in table.partition_key)
+    clustering = (quote_name(column.name) + " DESC" * column.descending for column in table.clustering_key)
+    return f"({', '.join([f'({partition})', *clustering])})"
+
+
+def _declared(column: Column) -> str:
+    return f"{column.type} STATIC" if column.kind is Kind.STATIC else str(column.type)

@@ -1,0 +1,71 @@
+"""The terminal. Results go to `stdout`; progress and errors go to `stderr`.
+
+Names and messages come from users and servers, so nothing printed through here is read as markup or as control codes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control characters but for tab and line feed, those that reorder text, and halves of undecodable file names.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPED_WIDTH = 1_000  # a pipe has no edge, and a wrapped name would defeat grep
+
+
+def _console(stderr: bool) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    return console
+
+
+stdout = _console(stderr=False)
+stderr = _console(stderr=True)
+
+
+def plain(value: object, style: str = "") -> Text:
+    """`value` as it is, with control characters spelled out."""
+    return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value)), style)
+
+
+def say(message: object = "", style: str = "") -> None:
+    """A line of the result. Left for the terminal to wrap, so that paths and statements can be copied whole."""
+    stdout.print(plain(message, style), soft_wrap=True)
+
+
+def note(message: object, style: str = "") -> None:
+    """A line of progress, or an error."""
+    stderr.print(plain(message, style), soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Print a table. Whole numbers get separators and align right; None is a dash; use `plain` to style a cell."""
+    rows = list(rows)
+    grid = Table(box=box.SIMPLE_HEAD if stdout.is_terminal else None, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings):
+        numeric = any(type(row[index]) in (int, float) for row in rows)
+        grid.add_column(plain(heading), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    if title:
+        say(title, "bold")
+    if stdout.is_terminal:
+        stdout.print(grid)
+        return
+    with stdout.capture() as captured:
+        stdout.print(grid)
+    say("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, Text):
+        return value
+    if value is None:
+        return Text("-")
+    return plain(f"{value:,}" if type(value) in (int, float) else value)

@@ -1,0 +1,87 @@
+"""What the steps of one playbook share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from migrate.cluster.inventory import inventory, table_ids
+from migrate.cluster.login import Prompt, find_login
+from migrate.cluster.session import Session
+from migrate.config.endpoint import Endpoint
+from migrate.config.playbook import Playbook
+from migrate.cql.schema import Keyspace
+from migrate.errors import InputError
+from migrate.plan.planner import plan_tables
+from migrate.plan.table_plan import TablePlan
+
+
+class Migration:
+    """A playbook and the directory for its state. Each cluster is connected to when a step first needs it.
+
+    `prompt` asks for a missing password, and `notify` is told what a step is doing, a line at a time.
+    """
+
+    def __init__(
+        self,
+        playbook: Playbook,
+        directory: Path,
+        prompt: Prompt | None = None,
+        notify: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.playbook, self.directory, self.notify = playbook, directory, notify
+        self._prompt = prompt
+        self._sessions = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sessions.close()
+
+    @cached_property
+    def source(self) -> Session:
+        return self.connect(self.playbook.source, "source")
+
+    @cached_property
+    def target(self) -> Session:
+        target = self.connect(self.target_endpoint, "target")
+        if self.is_the_source(target):
+            raise InputError(
+                f"The target is the source itself: {target.endpoint} leads to the same keyspace, "
+                f"{self.playbook.keyspace}. Name another cluster, or another keyspace with --target-keyspace."
+            )
+        return target
+
+    @property
+    def target_endpoint(self) -> Endpoint:
+        if self.playbook.target is None:
+            raise InputError("This command needs a target. Give --target URL, or set target in the playbook.")
+        return self.playbook.target
+
+    @cached_property
+    def keyspace(self) -> Keyspace:
+        """The source's schema."""
+        return inventory(self.source, self.playbook.keyspace).keyspaces[self.playbook.keyspace]
+
+    @cached_property
+    def plans(self) -> list[TablePlan]:
+        return plan_tables(self.playbook, self.keyspace)
+
+    def connect(self, endpoint: Endpoint, role: str) -> Session:
+        return self._sessions.enter_context(Session(find_login(endpoint, role, self._prompt), role))
+
+    def is_the_source(self, target: Session) -> bool:
+        name = self.playbook.keyspace
+        if self.playbook.target_keyspace != name:
+            return False
+        if not target.capabilities.managed:
+            return bool({node.host_id for node in target.members} & {node.host_id for node in self.source.members})
+        if self.source.capabilities.managed:
+            ends = self.source.endpoint, target.endpoint
+            return len({(end.identity, end.profile, end.user) for end in ends}) == 1  # another login, another account
+        # A rehearsal target has host ids of its own, but shows the table ids of the cluster behind it.
+        return bool(set(table_ids(target, name).values()) & set(table_ids(self.source, name).values()))
