@@ -1,7 +1,7 @@
 """Builds the schema that a series of statements leaves behind."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -20,12 +20,10 @@ from migrate.cql.schema import (
     Table,
     Trigger,
     UserType,
-    View,
     is_system_keyspace,
 )
 from migrate.cql.script import read_file, read_script, script_files
-from migrate.cql.tables import altered_table, altered_type, definition_fault, table_of
-from migrate.cql.types import CqlType
+from migrate.cql.tables import altered_table, altered_type, definition_fault, table_of, view_of
 from migrate.cql.user_types import Resolver
 from migrate.errors import InputError
 
@@ -106,13 +104,8 @@ class _Catalog:
             case s.CreateIndex(name, table, targets, using):
                 keyspace = self._keyspace(table.keyspace, statement)
                 _add_index(keyspace, Index(keyspace.name, name or "", table.name, targets, using, **at))
-            case s.CreateView(name, table, selected, key, properties, if_not_exists):
-                keyspace = self._keyspace(name.keyspace, statement)
-                descending = frozenset(column for column, descends in properties.order if descends)
-                view = View(
-                    keyspace.name, name.name, table.name, selected, key.partition, key.clustering, descending, **at
-                )
-                _define(keyspace.views, view, if_not_exists)
+            case s.CreateView(name, if_not_exists=if_not_exists):
+                _define(self._keyspace(name.keyspace, statement).views, view_of(statement), if_not_exists)
             case s.CreateFunction(name, arguments, is_aggregate):
                 keyspace = self._keyspace(name.keyspace, statement)
                 function = Function(keyspace.name, name.name, arguments, **at)
@@ -137,19 +130,15 @@ class _Catalog:
         """Runs last, so that columns see each type as the final ALTER TYPE left it."""
         resolver = Resolver(dict(keyspace.types))
 
-        def resolved(owner: Table | UserType, cql_type: CqlType) -> CqlType:
-            try:
-                return resolver.resolve(cql_type)
-            except InputError as error:
-                self._record(owner, f"{owner.full_name!r} cannot be defined: {error}.")
-                return cql_type
+        def resolve_each(members: dict[str, Any], resolve: Callable[[Any], Any]) -> None:
+            for name, member in members.items():
+                try:
+                    members[name] = resolve(member)
+                except InputError as error:
+                    self._record(member, f"{member.full_name!r} cannot be defined: {error}.")
 
-        for name, user_type in keyspace.types.items():
-            fields = tuple((field, resolved(user_type, cql_type)) for field, cql_type in user_type.fields)
-            keyspace.types[name] = replace(user_type, fields=fields)
-        for name, table in keyspace.tables.items():
-            columns = tuple(replace(column, type=resolved(table, column.type)) for column in table.columns)
-            keyspace.tables[name] = replace(table, columns=columns)
+        resolve_each(keyspace.types, resolver.user_type)
+        resolve_each(keyspace.tables, resolver.table)
 
 
 def _configure(keyspace: Keyspace, options: s.Options) -> None:

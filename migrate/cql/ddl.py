@@ -1,5 +1,6 @@
 """Prints the schema model as CQL that reads back as the same model."""
 
+import textwrap
 from collections.abc import Mapping
 
 from migrate.cql.quoting import qualified, quote_name, quote_text
@@ -52,6 +53,12 @@ def create_view(view: View) -> str:
         f"    {_primary_key(view.partition_key, view.clustering_key)}"
         f"{_with(_order(view.clustering_key, view.descending))};"
     )
+
+
+def comment(text: str, marker: str = "--") -> str:
+    """Text as comment lines. No name in it can end the comment, whatever characters the name holds."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return "\n".join(f"{marker} {line}" for line in textwrap.wrap(printable, 110, break_long_words=False))
 
 
 def literal(value: object) -> str:

@@ -123,8 +123,8 @@ def _next_statement(source: Source, first: Lexeme, mistake: int) -> tuple[int, i
         in_batch = in_batch and lexeme.spelling not in ("APPLY", "CREATE", "ALTER", "DROP")
         if lexeme.kind == "END":
             break
-        if lexeme.start >= mistake and not in_batch:
-            if lexeme.text == ";" or (source.opens_statement(lexeme) and previous.spelling != "AS"):
-                return lexeme.start, None
+        ends = lexeme.text == ";" or (source.opens_statement(lexeme) and previous.spelling != "AS")
+        if ends and lexeme.start >= mistake and not in_batch:
+            return lexeme.start, None
         previous = lexeme
     return len(source.text), None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from migrate.cql.quoting import qualified, quote_name
 from migrate.cql.schema import Column, IndexTarget, Located
 from migrate.cql.terms import Relation, Term, columns_in
 from migrate.cql.types import CqlType
@@ -18,6 +19,10 @@ Options = Mapping[str, Any]
 class Name:
     keyspace: str | None
     name: str
+
+    @property
+    def cql(self) -> str:
+        return qualified(self.keyspace, self.name) if self.keyspace else quote_name(self.name)
 
     def __str__(self) -> str:
         return f"{self.keyspace}.{self.name}" if self.keyspace else self.name

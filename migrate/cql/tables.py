@@ -1,10 +1,10 @@
-"""What CREATE TABLE and ALTER make of a table or a user type."""
+"""What one CREATE or ALTER makes of a table, a view or a user type."""
 
 from collections import Counter
 from dataclasses import replace
 
 from migrate.cql import statements as s
-from migrate.cql.schema import PLACEHOLDER_KEYSPACE, Column, Kind, Table, UserType
+from migrate.cql.schema import PLACEHOLDER_KEYSPACE, Column, Kind, Table, UserType, View
 from migrate.errors import InputError
 
 
@@ -26,6 +26,20 @@ def table_of(statement: s.CreateTable) -> Table:
         (*keys, *columns.values()),
         statement.properties.options,
         statement.properties.compact_storage,
+        file=statement.file,
+        line=statement.line,
+    )
+
+
+def view_of(statement: s.CreateView) -> View:
+    return View(
+        statement.name.keyspace or PLACEHOLDER_KEYSPACE,
+        statement.name.name,
+        statement.table.name,
+        statement.selected,
+        statement.key.partition,
+        statement.key.clustering,
+        frozenset(column for column, descending in statement.properties.order if descending),
         file=statement.file,
         line=statement.line,
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from migrate.cql.schema import UserType
+from migrate.cql.schema import Table, UserType
 from migrate.cql.types import MAX_NESTING, CqlType
 from migrate.errors import InputError
 
@@ -27,6 +27,16 @@ class Resolver:
 
     def resolve(self, cql_type: CqlType) -> CqlType:
         return self._resolve(cql_type, 0).type
+
+    def table(self, table: Table) -> Table:
+        columns = (
+            replace(each, type=self.resolve(each.type)) if list(each.type.user_types()) else each
+            for each in table.columns
+        )
+        return replace(table, columns=tuple(columns))
+
+    def user_type(self, user_type: UserType) -> UserType:
+        return replace(user_type, fields=tuple((name, self.resolve(kind)) for name, kind in user_type.fields))
 
     def _resolve(self, cql_type: CqlType, above: int) -> _Resolved:
         if above > MAX_NESTING:

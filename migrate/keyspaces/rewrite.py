@@ -11,6 +11,7 @@ from migrate.errors import InputError
 
 SINGLE_REGION = {"class": "SingleRegionStrategy"}
 _HONOURED_OPTIONS = ("default_time_to_live", "comment")
+_SERVICE_OPTIONS = frozenset({*_HONOURED_OPTIONS, "cdc", "custom_properties", "autoscaling_settings", "tags"})
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,9 @@ def has_cdc(options: Mapping[str, Any]) -> bool:
     return str(enabled).lower() == "true"
 
 
-def tuning_options(keyspace: Keyspace) -> list[str]:
-    """The names of the storage options that any of the keyspace's tables sets."""
-    names = {name for table in keyspace.tables.values() for name in table.options}
-    return sorted(names - {*_HONOURED_OPTIONS, "cdc"})
+def tuning_options(settings: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names of the storage options among the options of some tables."""
+    return sorted({name for options in settings for name in options} - _SERVICE_OPTIONS)
 
 
 def _dropped_objects(keyspace: Keyspace) -> Iterator[Dropped]:
@@ -111,5 +111,5 @@ def _dropped_settings(keyspace: Keyspace) -> Iterator[Dropped]:
         yield Dropped(keyspace.name, what, "Keyspaces keeps three copies in one Region")
     if not keyspace.durable_writes:
         yield Dropped(keyspace.name, "durable_writes = false", "every write to Keyspaces is durable")
-    if options := tuning_options(keyspace):
+    if options := tuning_options(table.options for table in keyspace.tables.values()):
         yield Dropped(keyspace.name, f"table options {', '.join(options)}", "Keyspaces manages storage itself")

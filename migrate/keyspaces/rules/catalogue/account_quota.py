@@ -1,0 +1,47 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.cql.schema import Schema
+from migrate.keyspaces.quotas import increase_command
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "account-quota",
+    Severity.BLOCKER,
+    "An account holds at most 256 keyspaces, 256 tables and 256 user types in a Region.",
+    page="quotas",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(Schema)
+def schema(schema: Schema, context: Context) -> Iterator[Hit]:
+    for what in ("keyspaces", "tables", "types"):
+        yield from _over(what, _count(schema, what), context)
+
+
+@RULE.on(s.CreateKeyspace, s.CreateTable, s.CreateType)
+def create(statement: s.CreateKeyspace | s.CreateTable | s.CreateType, context: Context) -> Iterator[Hit]:
+    if context.schema is None:
+        return
+    match statement:
+        case s.CreateKeyspace(keyspace):
+            what, exists = "keyspaces", keyspace in context.schema.keyspaces
+        case s.CreateTable(name):
+            what, exists = "tables", name.name in context.keyspace(name.keyspace).tables
+        case s.CreateType(name):
+            what, exists = "types", name.name in context.keyspace(name.keyspace).types
+    if not exists:
+        yield from _over(what, _count(context.schema, what) + 1, context)
+
+
+def _count(schema: Schema, what: str) -> int:
+    return len(schema.keyspaces) if what == "keyspaces" else schema.counts()[what]
+
+
+def _over(what: str, count: int, context: Context) -> Iterator[Hit]:
+    if count > (quota := getattr(context.quotas, what)):
+        yield Hit(
+            f"The schema needs {count:,} {what}, and the account's quota is {quota:,}.", increase_command(what, count)
+        )

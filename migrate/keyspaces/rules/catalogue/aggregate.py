@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "aggregate",
+    Severity.BLOCKER,
+    "Keyspaces has no aggregates, not even COUNT.",
+    page="cassandra-apis",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(s.Select)
+def select(statement: s.Select, _: Context) -> Iterator[Hit]:
+    for name in dict.fromkeys(call.name for call in shapes.calls(statement) if call.name in shapes.AGGREGATES):
+        yield Hit(
+            f"{name.upper()} is not supported.",
+            "Page through the rows and add them up in the application, or keep a running total in a table.",
+            error_text=f"{name} is not yet supported.",
+        )

@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces.rules import fixes, shapes
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "client-timestamps",
+    Severity.WARNING,
+    "USING TIMESTAMP and WRITETIME need a table setting, and a timestamp must be recent.",
+    page="client-side-timestamps",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(s.Select, s.Write)
+def statement(statement: s.Select | s.Write, _: Context) -> Iterator[Hit]:
+    stamped = isinstance(statement, s.Write) and statement.timestamp
+    if stamped or any(call.name == "writetime" for call in shapes.calls(statement)):
+        yield _hit(statement.table)
+
+
+@RULE.on(s.Batch)
+def batch(batch: s.Batch, _: Context) -> Iterator[Hit]:
+    if batch.timestamp:
+        yield from map(_hit, dict.fromkeys(member.table for member in batch.statements))
+
+
+def _hit(table: s.Name) -> Hit:
+    return Hit(
+        "USING TIMESTAMP and WRITETIME need client-side timestamps, which make rows larger and cannot be turned off. "
+        "A timestamp must be between 2 days old and 5 minutes ahead.",
+        fixes.enable(table, "client_side_timestamps"),
+    )

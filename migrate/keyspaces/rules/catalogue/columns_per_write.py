@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces import limits
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "columns-per-write",
+    Severity.BLOCKER,
+    "An INSERT or UPDATE can set 225 regular columns, or 166 with TTL.",
+    page="quotas",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(s.Insert, s.Update)
+def write(statement: s.Write, context: Context) -> Iterator[Hit]:
+    names = shapes.written_columns(statement)
+    if len(names) <= limits.COLUMNS_PER_WRITE_WITH_TTL:
+        return
+    table = context.table(statement.table)
+    if table:
+        count = len(names.intersection(column.name for column in table.regulars))
+    else:
+        count = len(names) - isinstance(statement, s.Insert)  # at least one of an INSERT's columns is the key
+    limit = (
+        limits.COLUMNS_PER_WRITE_WITH_TTL
+        if statement.ttl or (table and table.default_ttl)
+        else limits.COLUMNS_PER_WRITE
+    )
+    if count > limit:
+        yield Hit(
+            f"The statement sets {count} regular columns, and the limit is {limit}.",
+            "Split it into several statements.",
+        )

@@ -1,0 +1,20 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "consistency-level",
+    Severity.BLOCKER,
+    "Writes must use LOCAL_QUORUM, and reads ONE, LOCAL_ONE or LOCAL_QUORUM.",
+    page="consistency",
+    checked="2026-06-02",
+)
+
+_SUPPORTED = ("ONE", "LOCAL_ONE", "LOCAL_QUORUM")
+
+
+@RULE.on(s.Command)
+def command(command: s.Command, _: Context) -> Iterator[Hit]:
+    if command.verb == "CONSISTENCY" and command.words and command.words[0] not in _SUPPORTED:
+        yield Hit(f"The consistency level {command.words[0]} is not supported.", "CONSISTENCY LOCAL_QUORUM;")

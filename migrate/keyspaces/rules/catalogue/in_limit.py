@@ -1,0 +1,30 @@
+import math
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.cql.terms import (
+    TupleLiteral,
+)
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "in-limit",
+    Severity.BLOCKER,
+    "IN can stand for at most 100 queries, and cannot be used with token().",
+    page="in.select",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(s.Select)
+def select(statement: s.Select, context: Context) -> Iterator[Hit]:
+    lists = [relation.right for relation in statement.where if relation.operator == "IN"]
+    count = math.prod(len(values.items) for values in lists if isinstance(values, TupleLiteral))
+    if count > (quota := context.quotas.in_subqueries):
+        yield Hit(
+            f"The IN lists make {min(count, 10**18):,} combinations, and the quota is {quota}.",
+            f"Split it into queries of at most {quota} combinations, and send them side by side.",
+        )
+    if lists and any(relation.is_token for relation in statement.where):
+        yield Hit("IN cannot be used together with token().", "Scan the token range, and filter in the application.")

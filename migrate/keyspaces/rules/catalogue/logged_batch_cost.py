@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "logged-batch-cost",
+    Severity.INFO,
+    "A logged batch costs twice the write units.",
+    page="batchStatements",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(s.Batch)
+def batch(batch: s.Batch, _: Context) -> Iterator[Hit]:
+    if batch.kind == "logged":
+        yield Hit(
+            "A logged batch costs twice the write units, and fails if another write touches one of its rows meanwhile.",
+            "If the writes need not be atomic, send them one by one.",
+        )

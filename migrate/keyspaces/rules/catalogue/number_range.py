@@ -1,0 +1,22 @@
+from collections.abc import Iterator
+
+from migrate.cql.schema import Table
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "number-range",
+    Severity.INFO,
+    "A varint must lie within ±10^38, and a decimal may be limited to 38 digits.",
+    page="cql.elements",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(Table)
+def table(table: Table, _: Context) -> Iterator[Hit]:
+    if found := shapes.members_holding(table, {"varint", "decimal"}):
+        yield Hit(
+            f"Values of more than 38 digits may not fit in {shapes.listed(found)}.",
+            "If the application stores such numbers, store them as text. The copy lists each row that is refused.",
+        )

@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces import limits
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "range-delete",
+    Severity.WARNING,
+    "One DELETE removes at most 1,000 rows, and not all at once.",
+    page="functional-differences",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(s.Delete)
+def delete(statement: s.Delete, context: Context) -> Iterator[Hit]:
+    if shapes.is_range_delete(statement, context.table(statement.table)):
+        yield Hit(
+            f"This deletes a range or a whole partition. It fails past {limits.RANGE_DELETE_ROWS:,} rows, "
+            "and may return before the rows are gone.",
+            "Select the rows' keys and delete each, or let the rows expire by TTL.",
+        )

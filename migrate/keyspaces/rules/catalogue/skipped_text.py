@@ -1,0 +1,18 @@
+from collections.abc import Iterator
+
+from migrate.cql.schema import Problem
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "skipped-text",
+    Severity.INFO,
+    "A line that is not CQL was passed over.",
+    page="cql",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(Problem)
+def problem(problem: Problem, _: Context) -> Iterator[Hit]:
+    if problem.is_prose:
+        yield Hit(problem.message, "If it was meant as a statement, correct it. If not, start it with `--`.")

@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.keyspaces.quotas import increase_command
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "throughput-quota",
+    Severity.BLOCKER,
+    "A table can be provisioned or warmed up to 40,000 units a second.",
+    page="quotas",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(s.CreateTable, s.AlterTable, s.RestoreTable)
+def change(statement: s.Statement, context: Context) -> Iterator[Hit]:
+    properties = shapes.options_set(statement).get("custom_properties")
+    for side in ("read", "write"):
+        places = (("capacity_mode", f"{side}_capacity_units"), ("warm_throughput", f"{side}_units_per_second"))
+        units = max(shapes.whole_number(shapes.nested(properties, *place)) or 0 for place in places)
+        quota = f"table_{side}_units"
+        if units > (allowed := getattr(context.quotas, quota)):
+            yield Hit(
+                f"{units:,} {side} units is above the table quota of {allowed:,}.", increase_command(quota, units)
+            )

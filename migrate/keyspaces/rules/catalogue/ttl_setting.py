@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.cql.schema import Table
+from migrate.keyspaces.rules import fixes
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "ttl-setting",
+    Severity.INFO,
+    "TTL is a table setting, which costs extra and can never be turned off.",
+    page="TTL",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(Table)
+def table(table: Table, _: Context) -> Iterator[Hit]:
+    if table.default_ttl > 0:
+        yield Hit(
+            f"Its default of {table.default_ttl:,} seconds turns TTL on for good. Rows grow, and expiries are billed.",
+            "Nothing to change: the default TTL is carried over, and so is each cell's expiry.",
+        )
+
+
+@RULE.on(s.Write)
+def write(statement: s.Write, context: Context) -> Iterator[Hit]:
+    table = context.table(statement.table)
+    if statement.ttl and not (table and table.default_ttl):
+        yield Hit("USING TTL fails unless TTL is turned on for the table.", fixes.enable(statement.table, "ttl"))

@@ -1,0 +1,23 @@
+from collections.abc import Iterator
+
+from migrate.cql.schema import Table
+from migrate.keyspaces.quotas import increase_command
+from migrate.keyspaces.rules import shapes
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "types-per-table",
+    Severity.BLOCKER,
+    "A table can refer to at most 50 user types.",
+    page="quotas",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(Table)
+def table(table: Table, context: Context) -> Iterator[Hit]:
+    if (count := len(shapes.user_types(table))) > (quota := context.quotas.types_per_table):
+        yield Hit(
+            f"It refers to {count} user types, and the quota is {quota}.", increase_command("types_per_table", count)
+        )

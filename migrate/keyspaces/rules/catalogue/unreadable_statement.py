@@ -1,0 +1,18 @@
+from collections.abc import Iterator
+
+from migrate.cql.schema import Problem
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "unreadable-statement",
+    Severity.BLOCKER,
+    "A statement could not be read or applied, so the assessment may lack what it defines.",
+    page="cql",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(Problem)
+def problem(problem: Problem, _: Context) -> Iterator[Hit]:
+    if not problem.is_prose:
+        yield Hit(problem.message, "Correct the statement, or give the output of `cqlsh -e 'DESCRIBE SCHEMA'` instead.")

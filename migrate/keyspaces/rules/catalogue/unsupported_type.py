@@ -1,0 +1,22 @@
+from collections.abc import Iterator
+
+from migrate.cql.schema import Table, UserType
+from migrate.keyspaces.nearest import UNSUPPORTED_TYPES
+from migrate.keyspaces.rules import fixes, shapes
+from migrate.keyspaces.rules.rule import INVALID, Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "unsupported-type",
+    Severity.BLOCKER,
+    "Keyspaces has no vector or custom types.",
+    page="cql.elements",
+    checked="2026-06-02",
+    error_code=INVALID,
+)
+
+
+@RULE.on(Table, UserType)
+def definition(owner: Table | UserType, _: Context) -> Iterator[Hit]:
+    if found := shapes.members_holding(owner, UNSUPPORTED_TYPES):
+        advice = "Have the application store a vector as a frozen list, and a custom type as a blob."
+        yield Hit(f"Keyspaces has no type for {shapes.listed(found)}.", fixes.leave_out(owner, found, advice))

@@ -1,0 +1,95 @@
+"""A whole schema as the service can create it, and the script that does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from migrate.cql.ddl import comment
+from migrate.cql.schema import Keyspace, Schema, Table, UserType
+from migrate.keyspaces.nearest import nearest_name, nearest_table, nearest_type
+from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
+from migrate.keyspaces.rewrite import dropped, keyspace_ddl, table_ddl, target_table, type_ddl, types_in_order
+from migrate.keyspaces.rules import Context, Severity, check
+from migrate.keyspaces.rules.shapes import members
+
+
+@dataclass
+class TargetKeyspace:
+    name: str
+    types: list[list[UserType]] = field(default_factory=list)  # in waves, each needing only earlier ones
+    tables: dict[str, Table] = field(default_factory=dict)  # by their names on the source
+    notes: list[str] = field(default_factory=list)  # what was changed or left out, and why
+
+
+def target_schema(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> dict[str, TargetKeyspace]:
+    """By source keyspace. Each object takes its nearest accepted form, or is left out if it has none.
+
+    Quotas on how many objects there are leave nothing out, since no one object is at fault.
+    """
+    context = Context(schema, quotas)
+    return {name: _target(keyspace, context) for name, keyspace in schema.keyspaces.items()}
+
+
+def target_cql(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> str:
+    blocks = [comment("The schema for Amazon Keyspaces, which creates each object in the background.")]
+    for keyspace in target_schema(schema, quotas).values():
+        blocks += _script(keyspace)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _script(keyspace: TargetKeyspace) -> Iterator[str]:
+    yield "\n".join([*map(comment, keyspace.notes), keyspace_ddl(keyspace.name)])
+    steps = [list(map(type_ddl, wave)) for wave in keyspace.types] + [list(map(table_ddl, keyspace.tables.values()))]
+    for statements in filter(None, steps):
+        yield comment("Wait until everything above exists and is ACTIVE.")
+        yield from statements
+
+
+def _target(source: Keyspace, context: Context) -> TargetKeyspace:
+    target = TargetKeyspace(nearest_name(source.name))
+    if target.name != source.name:
+        target.notes.append(f"Changed: the keyspace {source.name} is called {target.name}.")
+    target.notes += [f"Left out: {item.what} ({item.object}), because {item.why}." for item in dropped(source)]
+
+    # A type's fields hold the types inside it in full, so each is judged whole, in any order.
+    nearest = {name: nearest_type(user_type) for name, user_type in source.types.items()}
+    faulty = {name for name, user_type in nearest.items() if _obstacle(user_type, set(), context)}
+
+    def accepted(
+        before: Table | UserType,
+        after: Table | UserType,
+    ) -> bool:
+        reason = _obstacle(after, faulty, context)
+        target.notes += [f"Left out: {before.full_name}. {reason}"] if reason else _changes(before, after)
+        return reason is None
+
+    types = [nearest[name] for name, user_type in source.types.items() if accepted(user_type, nearest[name])]
+    target.types = types_in_order((), target.name, types)
+
+    for name, table in source.tables.items():
+        after = nearest_table(target_table(table, source.name))
+        if accepted(table, after):
+            target.tables[name] = replace(after, keyspace=target.name)
+    return target
+
+
+def _obstacle(owner: Table | UserType, faulty_types: set[str], context: Context) -> str | None:
+    if isinstance(owner, Table) and not owner.partition_key:
+        return "It has no usable primary key."
+    for finding in check(owner, context):
+        if finding.severity is Severity.BLOCKER:
+            return finding.message
+    used = {part.label for _, kind in members(owner) for part in kind.walk() if part.name == "udt"}
+    return f"It needs the type {min(used & faulty_types)}." if used & faulty_types else None
+
+
+def _changes(before: Table | UserType, after: Table | UserType) -> list[str]:
+    changes = [
+        f"{name} is {new} instead of {old}"
+        for (name, old), (_, new) in zip(members(before), members(after), strict=True)
+        if str(old) != str(new)
+    ]
+    if after.name != before.name:
+        changes.append(f"the name is {after.name}")
+    if isinstance(before, Table) and isinstance(after, Table) and before.default_ttl != after.default_ttl:
+        changes.append(f"the default TTL is {after.default_ttl}")
+    return [f"Changed: in {before.full_name}, {change}." for change in changes]

@@ -1,0 +1,92 @@
+"""The target schema as resources of Terraform's AWS provider."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from migrate.cql.ddl import comment
+from migrate.cql.schema import Schema, Table
+from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
+from migrate.keyspaces.rules.shapes import user_types
+from migrate.keyspaces.target import target_schema
+
+# The provider checks these before it calls the service, which allows more.
+_COLUMN_NAME = re.compile(r"[a-z0-9_]{1,48}")
+_COLUMN_TYPE = re.compile(r"[a-z]+(<[a-z]+(, [a-z]+)?>)?")
+
+
+def terraform(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> str:
+    """A table that the provider cannot express is left to target.cql, with a comment that says why."""
+    blocks = [comment("The schema for Amazon Keyspaces, for the hashicorp/aws provider.", "#")]
+    for keyspace in target_schema(schema, quotas).values():
+        resource = _resource("keyspace", _label(keyspace.name), _attributes({"name": _string(keyspace.name)}))
+        blocks.append("\n".join([*(comment(note, "#") for note in keyspace.notes), resource]))
+        blocks += map(_table, keyspace.tables.values())
+    return "\n\n".join(blocks) + "\n"
+
+
+def _table(table: Table) -> str:
+    if reason := _beyond_provider(table):
+        return comment(f"Create {table.full_name} from target.cql: the provider {reason}.", "#")
+    settings = {
+        "keyspace_name": f"aws_keyspaces_keyspace.{_label(table.keyspace)}.name",
+        "table_name": _string(table.name),
+    }
+    blocks = []
+    if table.default_ttl:
+        settings["default_time_to_live"] = str(table.default_ttl)
+        blocks += _block("ttl", _attributes({"status": '"ENABLED"'}))
+    if text := table.options.get("comment"):
+        blocks += _block("comment", _attributes({"message": _string(str(text))}))
+    blocks += _block("schema_definition", list(_definition(table)))
+    # A changed key or a removed column makes Terraform replace the table, and its rows would go with it.
+    blocks += _block("lifecycle", _attributes({"prevent_destroy": "true"}))
+    return _resource("table", f"{_label(table.keyspace)}-{table.name}", [*_attributes(settings), "", *blocks])
+
+
+def _beyond_provider(table: Table) -> str | None:
+    if user_types(table):
+        return "has no resource for user types"
+    for column in table.columns:
+        if not _COLUMN_NAME.fullmatch(column.name):
+            return f"refuses the column name {column.name}"
+        if not _COLUMN_TYPE.fullmatch(str(column.type)):
+            return f"refuses the type {column.type}"
+    return None
+
+
+def _definition(table: Table) -> Iterator[str]:
+    for column in table.columns:
+        yield from _block("column", _attributes({"name": _string(column.name), "type": _string(str(column.type))}))
+    for column in table.partition_key:
+        yield from _block("partition_key", _attributes({"name": _string(column.name)}))
+    for column in table.clustering_key:
+        order = '"DESC"' if column.descending else '"ASC"'
+        yield from _block("clustering_key", _attributes({"name": _string(column.name), "order_by": order}))
+    for column in table.statics:
+        yield from _block("static_column", _attributes({"name": _string(column.name)}))
+
+
+def _label(keyspace: str) -> str:
+    return f"_{keyspace}" if keyspace[0].isdigit() else keyspace
+
+
+def _resource(kind: str, label: str, body: list[str]) -> str:
+    return "\n".join(_block(f'resource "aws_keyspaces_{kind}" "{label}"', body))
+
+
+def _block(header: str, body: list[str]) -> list[str]:
+    return [f"{header} {{", *(f"  {line}" if line else "" for line in body), "}"]
+
+
+def _attributes(values: Mapping[str, str]) -> list[str]:
+    width = max(map(len, values))
+    return [f"{name:{width}} = {value}" for name, value in values.items()]
+
+
+def _string(text: str) -> str:
+    """A literal that Terraform reads as this very text. Escaping the sign of `${` and `%{` keeps templates out."""
+
+    def escaped(match: re.Match[str]) -> str:
+        return f"\\{match[0]}" if match[0] in '"\\' else f"\\u{ord(match[0]):04x}"
+
+    return '"' + re.sub(r'["\\\x00-\x1f\x7f-\x9f]|[$%](?=[$%]*\{)', escaped, text) + '"'
