@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from migrate.cli.check import check
+from migrate.cli.create import create
 from migrate.cli.options import print_json
 from migrate.config.endpoint import refuse_password
 from migrate.errors import ExitCode, MigrateError
@@ -21,6 +23,8 @@ app = typer.Typer(
 )
 
 # In the order that a migration uses them, which is their order in --help.
+app.command()(check)
+app.command()(create)
 
 
 def _show_version(wanted: bool) -> None:

@@ -29,7 +29,7 @@ class Job:
     """The options of each command that takes a playbook."""
 
     playbook: Annotated[
-        Path | None, Argument(metavar="[PLAYBOOK]", help="A YAML playbook. Flags override it.", show_default=False)
+        Path | None, Argument(metavar="PLAYBOOK", help="A YAML playbook. Flags override it.", show_default=False)
     ] = None
     source: Source = None
     target: Annotated[str | None, Option(metavar="URL", help="Where to write: keyspaces://REGION.")] = None

@@ -27,6 +27,7 @@ _RESPONSE = 0x80
 _PAGE_ROWS = 5_000
 # Server error, unavailable, overloaded, bootstrapping, write timeout and read timeout.
 _PASSING = frozenset({0x0000, 0x1000, 0x1001, 0x1002, 0x1100, 0x1200})
+_INVALID = frozenset({0x2000, 0x2200, 0x2300})  # syntax, invalid request and configuration
 
 logging.getLogger("cassandra").setLevel(logging.CRITICAL)
 
@@ -48,7 +49,7 @@ class RefusedError(IncompleteError):
 
     @property
     def invalid(self) -> bool:
-        return isinstance(self.reply, messages.InvalidRequestException)
+        return self.reply.code in _INVALID
 
 
 class _OlderProtocolError(UnreachableError):

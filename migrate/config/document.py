@@ -19,7 +19,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from migrate.config.endpoint import PASSWORD_REFUSED
+from migrate.config.endpoint import PASSWORD_REFUSED, refuse_password
 from migrate.config.suggest import did_you_mean
 from migrate.errors import InputError
 
@@ -179,7 +179,14 @@ class _Walk:
         if isinstance(node, SequenceNode):
             self.lines.update({(*keys, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [self.value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
-        return None if str(node.tag).endswith(":null") else node.value
+        return None if str(node.tag).endswith(":null") else self._text(node)
+
+    def _text(self, node: Node) -> str:
+        try:
+            refuse_password(node.value)  # under any key, since later messages repeat names
+        except InputError as error:
+            raise self._mistake(node, str(error)) from None
+        return str(node.value)
 
     def _mapping(self, node: MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -187,7 +194,7 @@ class _Walk:
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._mistake(key, "a key should be one name.")
-            here = (*keys, key.value)
+            here = (*keys, self._text(key))
             if str(key.tag).endswith(":merge"):
                 for base in item.value if isinstance(item, SequenceNode) else [item]:
                     if not isinstance(base, MappingNode):

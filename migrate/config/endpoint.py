@@ -102,7 +102,7 @@ class Endpoint:
 
 def refuse_password(text: str) -> None:
     """Raise if `text` holds a URL with a password, whatever else it is."""
-    if url := re.search(r"\b\w+://.*", text, re.DOTALL):
+    if url := re.search(r"\w{1,16}://.*", text, re.DOTALL):
         try:
             Endpoint.parse(url[0])
         except InputError as error:

@@ -1,0 +1,19 @@
+from migrate.cli.options import DryRun, Job, finish, takes_playbook
+
+
+@takes_playbook
+def create(job: Job, dry_run: DryRun = False) -> None:
+    """Create the keyspace, types and tables on the target.
+
+    Waits until each is ready, and lists what the target cannot have. Running it again is harmless.
+
+    \b
+    Example:
+      keyspaces-migrate create shop.yaml --dry-run
+      keyspaces-migrate create --source cassandra://cass-1 --target keyspaces://us-east-2 --keyspace shop
+    """
+    with job.migration() as migration:
+        from migrate.report.create import show_create
+        from migrate.steps.create import create
+
+        finish(create(migration, dry_run=dry_run), job.json, show_create)

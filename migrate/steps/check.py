@@ -1,0 +1,109 @@
+"""`check`: find out, before anything moves, what would stop the migration. It changes nothing."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from migrate.aws.apis import Answer, survey
+from migrate.aws.policy import iam_policy
+from migrate.cluster.health import Check, Status, connection_checks, estimated_partitions, keyspace_checks
+from migrate.config.playbook import Mode, Playbook
+from migrate.errors import IncompleteError, InputError
+from migrate.load.catalog import check_matches, table_states
+from migrate.load.refusals import refused_objects
+from migrate.plan.table_plan import TablePlan
+from migrate.report.check import CheckResult
+from migrate.steps.context import Migration
+
+# An allowance, not a measurement: the fingerprints of the copy and of both sides of a verify, and their join's spill.
+_DISK_BYTES_PER_ROW = 200
+_LEAST_FREE_BYTES = 2**30
+_SERVICE_SKEW_SECONDS = 300.0  # the service refuses signatures and timestamps from further ahead
+
+
+def check(migration: Migration) -> CheckResult:
+    """A cluster that cannot be reached is reported beside the rest, so that one run shows every obstacle."""
+    playbook, endpoint = migration.playbook, migration.target_endpoint
+    checks: list[Check] = []
+    errors: list[str] = []
+    plans: list[TablePlan] = []
+    partitions = 0
+    try:
+        plans = migration.plans
+        tables = [plan.source for plan in plans]
+        checks += connection_checks(migration.source, _skew_limit(playbook, plans))
+        checks += keyspace_checks(migration.source, migration.keyspace, tables)
+        partitions = estimated_partitions(migration.source, tables)
+    except IncompleteError as error:
+        errors.append(str(error))
+        checks.append(Check("source", "connection", Status.FAILED, "Could not be checked."))
+    try:
+        # `migration.target` compares itself with the source, which needs both.
+        target = migration.connect(endpoint, "target") if errors else migration.target
+        checks += connection_checks(target, _skew_limit(playbook, plans))
+        if not errors:
+            checks += _table_checks(migration)
+    except IncompleteError as error:
+        errors.append(str(error))
+        checks.append(Check("target", "connection", Status.FAILED, "Could not be checked."))
+    checks.append(Check("local", "disk", *_disk(migration.directory, partitions)))
+
+    policy: dict[str, Any] | None = None
+    if endpoint.capabilities.managed:
+        answers = survey(endpoint)
+        checks += api_checks(answers, playbook.write_units)
+        names = [plan.target.name for plan in plans] if playbook.only_tables else []
+        policy = iam_policy(endpoint, playbook.target_keyspace, names, answers.get("sts", Answer()).value)
+    return CheckResult(checks, errors, policy)
+
+
+def _skew_limit(playbook: Playbook, plans: list[TablePlan]) -> float:
+    """Under dual writes, `settle_seconds` has to cover the skew, and leave as much again for writes on their way."""
+    if any(plan.mode is Mode.DUAL_WRITES for plan in plans):
+        return min(playbook.settle_seconds / 2, _SERVICE_SKEW_SECONDS)
+    return _SERVICE_SKEW_SECONDS
+
+
+def _table_checks(migration: Migration) -> Iterator[Check]:
+    target, plans = migration.target, migration.plans
+    states = table_states(target, migration.playbook.target_keyspace)
+    for refused in refused_objects(target, plans):
+        yield Check("target", "tables", Status.FAILED, f"{refused.name}: {refused.reason} {refused.remedy}")
+    try:
+        check_matches(target, plans)
+    except InputError as error:
+        yield Check("target", "tables", Status.FAILED, str(error))
+    else:
+        existing = sum(plan.target.name in states for plan in plans)
+        yield Check("target", "tables", Status.OK, f"{existing} exist and match; {len(plans) - existing} to create.")
+
+
+def _disk(directory: Path, partitions: int) -> tuple[Status, str]:
+    directory = directory.absolute()
+    existing = next(folder for folder in (directory, *directory.parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        return Status.FAILED, f"{existing} is not a folder that can be written to. Choose another with --dir."
+    free = shutil.disk_usage(existing).free
+    rows = free // _DISK_BYTES_PER_ROW
+    room = f"{free / 2**30:,.1f} GiB free for {directory}: fingerprints of about {rows / 1e6:,.0f} million rows."
+    if partitions > rows:
+        return Status.FAILED, f"{room} The source has about {partitions:,} partitions. Choose a larger disk with --dir."
+    return (Status.WARNING if free < _LEAST_FREE_BYTES else Status.OK), room
+
+
+def api_checks(answers: dict[str, Answer], write_units: int | None) -> Iterator[Check]:
+    if not answers:
+        yield Check("aws", "apis", Status.SKIPPED, "The target is not an AWS host name, so none was called.")
+    for service, answer in answers.items():
+        status, detail = Status.OK, "Answers."
+        if answer.problem:
+            status, detail = Status.WARNING, f"{answer.problem.rstrip('.')}. The copy does not need this API."
+        elif service == "sts":
+            detail = f"Account {answer.value}."
+        elif service == "service-quotas":
+            detail = f"One table may take {answer.value:,} write units a second."
+            if write_units and write_units > answer.value:
+                status, detail = Status.WARNING, f"{detail} Reaching {write_units:,} needs several or a raised quota."
+        yield Check("aws", service, status, detail)
