@@ -1,0 +1,118 @@
+import pickle
+import ssl
+import subprocess
+import sys
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+import trustme
+
+from migrate.cluster.channel import Channel, UnreachableError
+from migrate.cluster.login import Login, find_login
+from migrate.config.endpoint import Endpoint
+from migrate.errors import InputError
+from tests.support.sessions import serving
+
+READER = Endpoint.parse("cassandra://reader@localhost")
+READY = bytes.fromhex("840000000200000000")
+
+
+@pytest.fixture
+def cqlsh_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KEYSPACES_MIGRATE_SOURCE_PASSWORD", raising=False)
+    (tmp_path / ".cassandra").mkdir()
+    return tmp_path / ".cassandra"
+
+
+def test_the_environment_then_cqlshrc_then_the_prompt(cqlsh_folder, monkeypatch):
+    def password():
+        return find_login(READER, "source", lambda _: "typed").password
+
+    assert password() == "typed"
+    (cqlsh_folder / "cqlshrc").write_text("[authentication]\nusername = admin\npassword = not-ours\n")
+    assert password() == "typed"
+    (cqlsh_folder / "cqlshrc").write_bytes("\ufeff[authentication]\r\nusername=reader\r\npassword=5%;#é\r\n".encode())
+    assert password() == "5%;#é"
+    monkeypatch.setenv("KEYSPACES_MIGRATE_SOURCE_PASSWORD", "exported")
+    assert password() == "exported"
+
+
+def test_the_credentials_file_of_newer_cqlsh(cqlsh_folder):
+    (cqlsh_folder / "credentials").write_text("[PlainTextAuthProvider]\nusername = reader\npassword = saved\n")
+    assert find_login(READER, "source").authenticator().initial_response() == b"\0reader\0saved"
+
+
+def test_a_missing_password_names_its_sources(cqlsh_folder):
+    with pytest.raises(InputError, match=r"KEYSPACES_MIGRATE_SOURCE_PASSWORD.*cqlshrc.*terminal"):
+        find_login(READER, "source")
+
+
+def test_a_broken_cqlshrc_is_not_quoted(cqlsh_folder):
+    (cqlsh_folder / "cqlshrc").write_text("password = hunter\n")
+    with pytest.raises(InputError, match=r"Cannot read .*cqlshrc") as caught:
+        find_login(READER, "source")
+    assert "hunter" not in str(caught.value)
+
+
+def test_a_login_travels_to_workers_but_does_not_show_its_password():
+    login = pickle.loads(pickle.dumps(Login(READER, "hunter")))
+    assert login.password == "hunter"
+    assert "hunter" not in repr(login) + repr(login.authenticator())
+
+
+def test_workers_import_neither_driver_nor_aws():
+    code = "import sys, migrate.cluster.site; print({'cassandra', 'botocore', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_service_is_trusted_under_amazons_and_starfields_roots():
+    context = Login(Endpoint.parse("keyspaces://us-east-2")).ssl_context()
+    subjects = str([certificate["subject"] for certificate in context.get_ca_certs()])
+    assert all(name in subjects for name in ("Amazon Root CA 1", "Amazon Root CA 4", "Starfield"))
+    assert (context.check_hostname, context.verify_mode) == (True, ssl.CERT_REQUIRED)
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [("ca=nope.pem", "There is no file"), ("ca=junk", "Cannot read PEM"), ("cert=junk", "client certificate")],
+)
+def test_unusable_certificate_files(tmp_path, query, message):
+    (tmp_path / "junk").write_text("not a certificate")
+    with pytest.raises(InputError, match=message):
+        Login(Endpoint.parse(f"cassandra://localhost?{query}", tmp_path)).ssl_context()
+
+
+@contextmanager
+def tls_server(authority, name):
+    """Answers STARTUP, but only to a client that sends a server name. Yields its port."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(name).configure_cert(context)
+    context.sni_callback = lambda _, sent, __: None if sent else ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
+
+    def handle(plain):
+        with suppress(OSError), context.wrap_socket(plain, server_side=True) as secure:
+            secure.recv(1024)
+            secure.sendall(READY)
+
+    with serving(handle) as port:
+        yield port
+
+
+def greet(url, port, base):
+    """Dials by address, as for a peer, whatever the URL's host is."""
+    with closing(Channel(Login(Endpoint.parse(url, base), "secret"), "target", ("127.0.0.1", port))) as channel:
+        return channel.protocol
+
+
+def test_peers_are_checked_under_the_endpoints_name_against_each_root_of_a_bundle(tmp_path):
+    old, new, other = trustme.CA(), trustme.CA(), trustme.CA()
+    (tmp_path / "roots.pem").write_bytes(old.cert_pem.bytes() + new.cert_pem.bytes())
+    url = "keyspaces://user@localhost?region=us-east-2&ca=roots.pem"
+    for authority in (old, new):
+        with tls_server(authority, "localhost") as port:
+            assert greet(url, port, tmp_path) == 4
+    with tls_server(other, "localhost") as port, pytest.raises(UnreachableError, match="not trusted"):
+        greet(url, port, tmp_path)
+    with tls_server(new, "other.test") as port, pytest.raises(UnreachableError, match="is not for localhost"):
+        greet(url, port, tmp_path)

@@ -1,0 +1,159 @@
+import pickle
+import socket
+import uuid
+from dataclasses import replace
+
+import pytest
+import trustme
+
+from migrate.cluster import channel, session
+from migrate.cluster.channel import RefusedError
+from migrate.cluster.health import Status, connection_checks
+from migrate.config.endpoint import Endpoint
+from migrate.errors import IncompleteError, InputError
+from migrate.rehearsal.local import NodeSpec, local_node
+from tests.support.nodes import started
+from tests.support.sessions import connect, dead_port, serving
+
+
+@pytest.fixture(scope="module")
+def secured():
+    with started(local_node(NodeSpec(password=True, tls=True, client_certificates=True))) as node:
+        yield node
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(session, "CONNECT_SECONDS", 0)
+
+
+@pytest.mark.parametrize(
+    ("node", "release", "partitioner"),
+    [("source", (5, 0), "Murmur3"), ("source41", (4, 1), "Murmur3"), ("source311", (3, 11), "Random")],
+)
+def test_site(request, node, release, partitioner):
+    node = request.getfixturevalue(node)
+    with connect(node.url) as connected:
+        site = pickle.loads(pickle.dumps(connected.site))
+    assert (site.nodes, site.release[:2], site.protocol) == (((node.host, node.port),), release, 4)
+    assert (site.partitioner, site.data_center) == (f"org.apache.cassandra.dht.{partitioner}Partitioner", "datacenter1")
+
+
+def test_query_reads_every_page_and_keeps_parameters_as_text(source, keyspace, monkeypatch):
+    monkeypatch.setattr(channel, "_PAGE_ROWS", 2)
+    source.session.execute(f"CREATE TABLE {keyspace}.t (k text, c int, PRIMARY KEY (k, c))")
+    for c in range(5):
+        source.session.execute(f"INSERT INTO {keyspace}.t (k, c) VALUES (%s, %s)", ["it's %s", c])
+    with connect(source.url) as connected:
+        assert connected.query(f"SELECT c FROM {keyspace}.t WHERE k = %s", ["it's %s"]) == [{"c": c} for c in range(5)]
+        with pytest.raises(RefusedError, match=r"(?s)The source answered: .*nope"):
+            connected.query(f"SELECT * FROM {keyspace}.nope")
+
+
+def test_a_lost_connection_repeats_a_read_but_not_a_write(source, keyspace):
+    source.session.execute(f"CREATE TABLE {keyspace}.t (k int PRIMARY KEY, n counter)")
+    with connect(source.url) as connected:
+        connected._channel._socket.shutdown(socket.SHUT_RDWR)
+        with pytest.raises(IncompleteError, match=r"Cannot reach the source .* closed the connection"):
+            connected.query(f"UPDATE {keyspace}.t SET n = n + 1 WHERE k = 1")
+        assert connected.query(f"SELECT * FROM {keyspace}.t") == []
+        connected._channel._socket.shutdown(socket.SHUT_RDWR)
+        assert connected.query(f"SELECT * FROM {keyspace}.t") == []
+
+
+def test_a_dead_contact_point_is_passed_over(source):
+    with dead_port() as port, connect(f"cassandra://127.0.0.1:{port},{source.host}:{source.port}") as connected:
+        assert connected.site.nodes == ((source.host, source.port),)
+
+
+def test_a_contact_point_of_another_cluster_is_never_used(source, target):
+    with connect(f"{source.url},{target.host}:{target.port}") as connected:
+        assert connected.site.nodes == ((source.host, source.port),)
+
+
+@pytest.mark.parametrize(("silent", "message"), [(False, "connection was refused"), (True, "did not answer in time")])
+def test_a_port_with_no_cluster(impatient, silent, message):
+    with dead_port(silent) as port, pytest.raises(IncompleteError, match=f"source at 127.0.0.1:{port}: .*{message}"):
+        connect(f"cassandra://127.0.0.1:{port}")
+
+
+def test_another_protocol():
+    def handle(client):
+        client.recv(1024)
+        client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with serving(handle) as port, pytest.raises(IncompleteError, match="its answer is not CQL"):
+        connect(f"cassandra://127.0.0.1:{port}")
+
+
+def test_tls_against_plaintext(source, impatient):
+    with pytest.raises(IncompleteError, match=r"TLS handshake failed.*Check that this port speaks TLS"):
+        connect(f"{source.url}?tls=true")
+
+
+def test_password_tls_and_a_client_certificate(secured):
+    with connect(secured.url, "cassandra") as connected:
+        assert connected.site.nodes == ((secured.host, secured.port),)
+        statuses = {check.name: check.status for check in connection_checks(connected, 30)}
+    assert statuses == dict.fromkeys(["tls", "login", "nodes", "schema agreement", "clock"], Status.OK)
+
+
+def test_a_wrong_password_ends_with_one_message(secured, cli):
+    flags = ["--source", secured.url, "--target", secured.url, "--keyspace", "shop"]
+    result = cli("create", *flags, env={"KEYSPACES_MIGRATE_SOURCE_PASSWORD": "hunter"})
+    assert (result.code, len(result.stderr.splitlines())) == (3, 1)
+    assert "refused the login" in result.stderr
+    assert "hunter" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"user": None}, "needs a login"),
+        ({"tls": False, "ca": None, "cert": None, "key": None}, "expects TLS"),
+        ({"cert": None, "key": None}, "client certificate"),
+        ({"ca": None}, "not trusted"),
+    ],
+)
+def test_what_a_secured_node_lacks_is_named(secured, impatient, change, message):
+    with pytest.raises(IncompleteError, match=message):
+        connect(str(replace(Endpoint.parse(secured.url), **change)), "cassandra")
+
+
+def test_a_wrong_ca(secured, tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
+    with pytest.raises(IncompleteError, match="not trusted"):
+        connect(str(replace(Endpoint.parse(secured.url), ca=tmp_path / "ca.pem")), "cassandra")
+
+
+@pytest.fixture
+def add_peer(secured):
+    """Makes the node list a peer that nothing answers for."""
+    with dead_port() as port, connect(secured.url, "cassandra") as admin:
+        yield lambda data_center: admin.query(
+            "INSERT INTO system.peers_v2 (peer, peer_port, native_address, native_port, data_center, host_id) "
+            "VALUES ('127.0.0.1', 1, '127.0.0.1', %s, %s, %s)",
+            [port, data_center, uuid.uuid4()],
+        )
+        admin.query("DELETE FROM system.peers_v2 WHERE peer = '127.0.0.1' AND peer_port = 1")
+
+
+def test_an_unreachable_peer_leaves_the_contact_point(secured, add_peer):
+    add_peer("datacenter1")
+    with connect(secured.url, "cassandra") as connected:
+        assert connected.site.nodes == ((secured.host, secured.port),)
+        checks = {check.name: check for check in connection_checks(connected, 30)}
+    assert checks["nodes"].detail.startswith("1 of 2 in datacenter1 answer")
+    assert checks["nodes"].status is checks["schema agreement"].status is Status.WARNING
+
+
+def test_several_data_centres_need_a_choice(secured, add_peer):
+    add_peer("west")
+    with pytest.raises(InputError, match="several data centres: datacenter1, west"):
+        connect(secured.url, "cassandra")
+    with pytest.raises(InputError, match=r"no data centre West\. Did you mean west"):
+        connect(f"{secured.url}&dc=West", "cassandra")
+    with pytest.raises(IncompleteError, match="No node of the source's data centre west answers"):
+        connect(f"{secured.url}&dc=west", "cassandra")
+    with connect(f"{secured.url}&dc=datacenter1", "cassandra") as connected:
+        assert connected.query("SELECT data_center FROM system.local") == [{"data_center": "datacenter1"}]
