@@ -53,9 +53,10 @@ class Job:
             **overrides,
         )
         from migrate.report.console import note
+        from migrate.report.progress import ProgressLine
         from migrate.steps.context import Migration
 
-        return Migration(playbook, self.directory, password_prompt(), note)
+        return Migration(playbook, self.directory, password_prompt(), note, ProgressLine())
 
 
 def takes_playbook(command: Callable[..., None]) -> Callable[..., None]:

@@ -77,7 +77,7 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 advice = PASSWORD_REFUSED if "password" in key.lower() else did_you_mean(key, cls.model_fields)
                 # What follows a space or a colon is most likely a value that lost its separator.
-                shown = re.split(r"[\s:=]", key)[0]
+                shown = ascii(re.split("[ :=]", key)[0])[1:-1]
                 raise PydanticCustomError(
                     "unknown_key", "unknown key. {advice}", {"key": key, "shown": shown, "advice": advice}
                 )
@@ -154,6 +154,8 @@ def _compose(content: bytes, path: Path) -> Node | None:
         line = (began or error.problem_mark).line + 1
         problem = re.sub(r"(alias|handle) '.*'", r"\1", ", ".join(filter(None, (error.context, error.problem))))
         advice = "Indent with spaces, not tabs." if "\\t" in problem else "Check indentation, colons and quotes there."
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            advice = "The file holds no-break spaces (U+00A0), as text pasted from a web page may. Retype them."
         raise InputError(f"{path}:{line}: not valid YAML ({problem}). {advice}") from None
     except RecursionError:
         raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.") from None

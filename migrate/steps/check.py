@@ -70,7 +70,7 @@ def _table_checks(migration: Migration) -> Iterator[Check]:
     target, plans = migration.target, migration.plans
     states = table_states(target, migration.playbook.target_keyspace)
     for refused in refused_objects(target, plans):
-        yield Check("target", "tables", Status.FAILED, f"{refused.name}: {refused.reason} {refused.remedy}")
+        yield Check("target", refused.name, Status.FAILED, f"{refused.reason} `create --dry-run` shows the remedy.")
     try:
         check_matches(target, plans)
     except InputError as error:

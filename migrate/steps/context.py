@@ -17,12 +17,14 @@ from migrate.cql.schema import Keyspace
 from migrate.errors import InputError
 from migrate.plan.planner import plan_tables
 from migrate.plan.table_plan import TablePlan
+from migrate.state.live import Progress
 
 
 class Migration:
     """A playbook and the directory for its state. Each cluster is connected to when a step first needs it.
 
     `prompt` asks for a missing password, and `notify` is told what a step is doing, a line at a time.
+    `watch` gets a snapshot twice a second while rows move, and None when a pass over them ends.
     """
 
     def __init__(
@@ -31,8 +33,9 @@ class Migration:
         directory: Path,
         prompt: Prompt | None = None,
         notify: Callable[[str], None] = lambda _: None,
+        watch: Callable[[Progress | None], None] = lambda _: None,
     ) -> None:
-        self.playbook, self.directory, self.notify = playbook, directory, notify
+        self.playbook, self.directory, self.notify, self.watch = playbook, directory, notify, watch
         self._prompt = prompt
         self._sessions = ExitStack()
 

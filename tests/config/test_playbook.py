@@ -107,6 +107,8 @@ def test_as_people_save_it(load, content):
         ("keyspace: again", ":3: keyspace is already set on line 2"),
         ("tables:\n\ta: {}", ":4: not valid YAML.*not tabs"),
         ("mode: 'freeze\nworkers: 1\n", ":3: not valid YAML"),
+        ("mode:\xa0freeze\nworkers: 1", ":3: not valid YAML.*no-break spaces"),
+        ("\xa0mode: freeze", r":3: \\xa0mode: unknown key"),
         ("target: keyspaces://nowhere", ":3: target: Name a region"),
     ],
 )
