@@ -59,6 +59,9 @@ class _Catalog:
     def apply(self, statement: s.Statement) -> None:
         if isinstance(statement, s.Use):
             self._current = statement.keyspace
+        elif isinstance(statement, s.Command) and statement.verb == "SOURCE":
+            message = "SOURCE is not followed. Give the file that it names as well."
+            self.problems.append(Problem(message, is_prose=True, file=statement.file, line=statement.line))
         elif isinstance(statement, s.SchemaChange):
             try:
                 self._change(statement.within(self._current))

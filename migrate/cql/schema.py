@@ -189,7 +189,7 @@ class Problem(Located):
     """Part of a script that could not be read or applied."""
 
     message: str
-    is_prose: bool = False  # a title or a program's output, rather than a broken statement
+    is_prose: bool = False  # a title, or a program's commands or output, rather than a broken statement
 
 
 @dataclass

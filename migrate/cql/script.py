@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from migrate.cql.parser import statement_at
-from migrate.cql.schema import Problem
+from migrate.cql.schema import Problem, is_system_keyspace
 from migrate.cql.statements import Statement
 from migrate.cql.syntax.lexer import CqlSyntaxError, Lexeme, Source
 from migrate.errors import InputError
@@ -20,9 +20,8 @@ _BANNER = re.compile(
 )
 _PROMPT = re.compile(r"^(?:[^\s@]+@)?cqlsh(?::\w+)?>", re.MULTILINE)
 _CONTINUATION = re.compile(r"^ +\.\.\.(?= |$)", re.MULTILINE)
-_LOOKS_LIKE_CQL = re.compile(
-    r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*[;(,]\s*$|.*\(.*\)\s*(?i:WITH)"
-)
+_LOOKS_LIKE_CQL = re.compile(r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*?(?:;|[(,]\s*$)")
+_OMITTED_TABLE = re.compile(r'^Warning: Table "?(\w+)"?\.(\S+) omitted because', re.MULTILINE)
 _UNDO_SCRIPT = re.compile(r"U[0-9][0-9._]*__.*|(?:.*[._-])?(?:down|rollback)\.\w+")
 
 
@@ -48,6 +47,7 @@ def read_file(path: Path) -> Iterator[Statement | Problem]:
 def read_script(text: str, file: str | None = None) -> Iterator[Statement | Problem]:
     """Each statement in turn, or a Problem for what cannot be read. Names are as written: USE is not applied."""
     source = Source(_without_prompts(text), file)
+    yield from _omitted_tables(source)
     offset = 0
     while (first := next(source.lexemes(offset))).kind != "END":
         if first.text in (";", "\ufeff"):  # files that were joined keep their byte order marks
@@ -87,6 +87,14 @@ def _natural(name: str) -> tuple[str, list[int], list[int | str]]:
 def _without_prompts(text: str) -> str:
     text, prompts = _PROMPT.subn("", text)
     return _CONTINUATION.sub("", text) if prompts else text
+
+
+def _omitted_tables(source: Source) -> Iterator[Problem]:
+    """DESCRIBE leaves some tables made through Thrift in a comment, where they would go unnoticed."""
+    for match in _OMITTED_TABLE.finditer(source.text):
+        if not is_system_keyspace(match[1]):
+            message = f"DESCRIBE left out {match[1]}.{match[2]}, which was made through Thrift and has no exact CQL."
+            yield Problem(message, file=source.file, line=source.line_at(match.start()))
 
 
 def _line_end(source: Source, offset: int) -> int:

@@ -57,4 +57,7 @@ def _supported(cql_type: CqlType) -> CqlType:
         return CqlType("list", (_supported(cql_type.args[0]),), frozen=True)
     if cql_type.name in UNSUPPORTED_TYPES:
         return CqlType("timestamp" if cql_type.label == _OLD_TIMESTAMP else "blob")
-    return replace(cql_type, args=tuple(map(_supported, cql_type.args))) if cql_type.args else cql_type
+    args = tuple(map(_supported, cql_type.args))
+    return (
+        replace(cql_type, args=tuple(map(frozen_field, args)) if cql_type.name == "udt" else args) if args else cql_type
+    )

@@ -11,7 +11,16 @@ from migrate.cql.schema import Column, IndexTarget, Kind
 from migrate.cql.statements import Name, PrimaryKey, Properties
 from migrate.cql.syntax.build_dml import DmlBuilder
 from migrate.cql.syntax.lexer import CqlSyntaxError
-from migrate.cql.terms import Identifier, Literal, LiteralKind, MapLiteral, SetLiteral, Term, columns_in
+from migrate.cql.terms import (
+    Identifier,
+    Literal,
+    LiteralKind,
+    MapLiteral,
+    SetLiteral,
+    Term,
+    UserTypeLiteral,
+    columns_in,
+)
 from migrate.cql.types import CqlType
 
 _SEARCH_INDEX_CLASS = "com.datastax.bdp.search.solr.Cql3SolrSecondaryIndex"
@@ -209,7 +218,9 @@ def _map_value(term: Term) -> Any:
             return {}
         case MapLiteral(entries):
             return {str(_map_value(key)): _map_value(value) for key, value in entries}
-    raise CqlSyntaxError("an option's value must be a constant, or a map with its keys in single quotes")
+        case UserTypeLiteral(fields):
+            return {key: _map_value(value) for key, value in fields}
+    raise CqlSyntaxError("an option's value must be a constant or a map")
 
 
 def _map(term: Term, what: str) -> Mapping[str, Any]:

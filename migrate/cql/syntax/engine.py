@@ -3,7 +3,7 @@
 Most of CQL's keywords are also legal names, so each word is classified here by what the parser can take next.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -33,8 +33,12 @@ _KEYWORD_ONLY_BEFORE = {
     "TAGS": "{",
     "VERTEX": "LABEL",
 }
-_MODIFIERS = frozenset({"JSON", "DISTINCT"})
-_AFTER_A_SELECTOR = frozenset({",", "FROM", "AS", ".", "["})
+_AFTER_A_SELECTOR = (",", "FROM", "AS", ".", "[")
+_NAME_BEFORE = {
+    "DISTINCT": _AFTER_A_SELECTOR,
+    "EXISTS": ("=", "!=", "<", "<=", ">", ">=", "IN"),
+    "JSON": _AFTER_A_SELECTOR,
+}
 
 _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _WRITES = frozenset({"INSERT", "UPDATE", "DELETE"})
@@ -61,7 +65,7 @@ class Engine:
     def parse(self, source: Source, offset: int = 0) -> Parsed:
         """Reads from `offset` to a closing semicolon, the end of the text, or a line that starts the next statement."""
         parser = self._lark.parse_interactive("")
-        write_starts = []
+        write_starts: list[int] = []
         for lexeme, token in self._tokens(source, offset, parser):
             try:
                 if token.type == _END:
@@ -77,12 +81,13 @@ class Engine:
         raise AssertionError("the lexer never runs out")
 
     def _tokens(self, source: Source, offset: int, parser: InteractiveParser) -> Iterator[tuple[Lexeme, Token]]:
+        acceptable: Callable[[], Container[str]] = parser.choices
         lexemes = source.lexemes(offset)
         following = next(lexemes)
         depth = markers = 0
         while True:
             lexeme, following = following, next(lexemes)
-            choices = parser.choices()
+            choices = acceptable()
             terminal = self._terminal(source, lexeme, following, choices)
             token = Token(terminal, lexeme.text)
             if terminal == "MARKER":
@@ -94,7 +99,7 @@ class Engine:
             if depth > MAX_NESTING:
                 raise CqlSyntaxError(f"brackets nest more than {MAX_NESTING} deep", lexeme.start)
             yield lexeme, token
-            if terminal == "SEMICOLON" and _END in parser.choices():  # not so between the members of a batch
+            if terminal == "SEMICOLON" and _END in acceptable():  # not so between the members of a batch
                 yield Lexeme("END", "", lexeme.end), Token(_END, "")
 
     def _terminal(self, source: Source, lexeme: Lexeme, following: Lexeme, choices: Container[str]) -> str:
@@ -131,7 +136,7 @@ class Engine:
         if "NAME" in choices:
             if word in _KEYWORD_ONLY_BEFORE and following.spelling != _KEYWORD_ONLY_BEFORE[word]:
                 return "NAME"
-            if word in _MODIFIERS and following.spelling in _AFTER_A_SELECTOR:
+            if following.spelling in _NAME_BEFORE.get(word, ()):
                 return "NAME"
         return keyword
 

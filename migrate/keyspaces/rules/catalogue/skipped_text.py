@@ -15,4 +15,4 @@ RULE = Rule(
 @RULE.on(Problem)
 def problem(problem: Problem, _: Context) -> Iterator[Hit]:
     if problem.is_prose:
-        yield Hit(problem.message, "If it was meant as a statement, correct it. If not, start it with `--`.")
+        yield Hit(problem.message, "If the line adds nothing to the schema, start it with `--`.")

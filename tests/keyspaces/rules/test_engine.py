@@ -1,0 +1,82 @@
+import pytest
+from ruamel.yaml import YAML
+
+from migrate.config.playbook import TableSettings
+from migrate.cql.catalog import parse_schema
+from migrate.cql.parser import parse_statement
+from migrate.cql.script import read_script
+from migrate.keyspaces.rules import Quotas, check_schema, check_statement, refusal
+
+
+def only(rule, findings):
+    (finding,) = [finding for finding in findings if finding.rule == rule]
+    return finding
+
+
+def test_findings_say_where_and_come_worst_first():
+    schema = parse_schema("USE k;\nCREATE TABLE t (k int PRIMARY KEY, v varint);\nCREATE INDEX i ON t (v);", "a.cql")
+    assert [(each.severity, each.object, each.table, each.file, each.line) for each in check_schema(schema)] == [
+        ("blocker", "k.i", "k.t", "a.cql", 3),
+        ("info", "k.t", "k.t", "a.cql", 2),
+    ]
+
+
+def test_a_batchs_members_are_checked_on_their_own_lines():
+    (batch,) = read_script("BEGIN UNLOGGED BATCH\n\nDELETE FROM t WHERE k IN (1);\nAPPLY BATCH;", "a.cql")
+    finding = only("in-write", check_statement(batch))
+    assert (finding.object, finding.file, finding.line) == ("t", "a.cql", 3)
+
+
+def test_a_logged_batch_cannot_write_a_row_twice():
+    schema = parse_schema("CREATE TABLE k.t (k int PRIMARY KEY, v int)")
+    text = "BEGIN BATCH INSERT INTO t (k) VALUES (1); UPDATE t SET v = 1 WHERE k = {}; APPLY BATCH"
+    assert "twice" in refusal(parse_statement(text.format(1)), schema).text
+    assert refusal(parse_statement(text.format(2)), schema) is None
+
+
+def test_only_documented_refusals_are_refusals():
+    assert refusal(parse_statement("SELECT COUNT(*) FROM t")) == (0x2200, "count is not yet supported.")
+    assert refusal(parse_statement("SELECT DISTINCT k FROM t")) is None
+    assert refusal(parse_statement("CREATE TABLE t (k int PRIMARY KEY, d duration) WITH caching = {}")) is None
+
+
+def test_quotas_can_be_changed():
+    schema = parse_schema("CREATE TABLE k.a (k int PRIMARY KEY); CREATE TABLE k.b (k int PRIMARY KEY);")
+    assert only("account-quota", check_schema(schema, Quotas(tables=1))).fix.endswith("L-BF48748A --desired-value 2")
+    assert refusal(parse_statement("CREATE TABLE k.c (k int PRIMARY KEY)"), schema, Quotas(tables=2))
+    assert not refusal(parse_statement("CREATE TABLE IF NOT EXISTS k.b (k int PRIMARY KEY)"), schema, Quotas(tables=2))
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings"),
+    [
+        ('k int PRIMARY KEY, "a]\n#" vector<int, 1>', {"transforms": [{"drop": {"columns": ["a]\n#"]}}]}),
+        ("k vector<int, 1> PRIMARY KEY", {"skip": True}),
+    ],
+)
+def test_a_playbook_fix_can_be_pasted(columns, settings):
+    fix = only("unsupported-type", check_schema(parse_schema(f'CREATE TABLE k."null" ({columns})'))).fix
+    assert YAML(typ="safe").load(fix) == {"tables": {"null": settings}}
+    TableSettings.model_validate(settings)
+
+
+@pytest.mark.parametrize(
+    ("derived", "partition", "clustering"),
+    [
+        ("CREATE INDEX ON t (v)", ["v"], ["k", "c"]),
+        ("CREATE INDEX ON t (c)", ["c"], ["k"]),
+        ("CREATE INDEX ON t (entries(m))", ["m_key", "m_value"], ["k", "c"]),
+        ("CREATE MATERIALIZED VIEW w AS SELECT m FROM t WHERE v IS NOT NULL PRIMARY KEY (v, c, k)", ["v"], ["c", "k"]),
+    ],
+)
+def test_cassandra_takes_the_table_that_replaces_an_index_or_view(
+    target, keyspace_name, derived, partition, clustering
+):
+    base = "CREATE TABLE t (k int, c int, v text, m map<text, int>, PRIMARY KEY (k, c))"
+    (finding,) = check_schema(parse_schema(f"USE {keyspace_name}; {base}; {derived}"))
+    target.create_keyspace(keyspace_name)
+    target.session.execute(finding.fix)
+    rows = target.session.execute(f"SELECT * FROM system_schema.columns WHERE keyspace_name = '{keyspace_name}'")
+    rows = sorted(rows, key=lambda row: row.position)
+    assert [row.column_name for row in rows if row.kind == "partition_key"] == partition
+    assert [row.column_name for row in rows if row.kind == "clustering"] == clustering

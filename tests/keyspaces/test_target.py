@@ -1,0 +1,118 @@
+import hcl2
+
+from migrate.cql.catalog import build_schema, load_schema, parse_schema
+from migrate.cql.script import read_script
+from migrate.keyspaces.rewrite import keyspace_ddl, table_ddl, target_table, type_ddl, types_in_order
+from migrate.keyspaces.rules import check_schema, refusal
+from migrate.keyspaces.target import target_cql, target_schema
+from migrate.keyspaces.terraform import terraform
+
+AWKWARD = parse_schema(
+    f"""USE k;
+    CREATE TYPE inner (v vector<float, 2>); CREATE TYPE outer (i inner);
+    CREATE TYPE broken (x frozen<nowhere>); CREATE TYPE needy (b frozen<broken>);
+    CREATE TYPE {"n" * 49} (x int);
+    CREATE TABLE changed (k list<int> PRIMARY KEY, o outer, p 'PointType', l list<set<int>>)
+        WITH default_time_to_live = 700000000;
+    CREATE TABLE "_odd" (k int PRIMARY KEY);
+    CREATE TABLE uses_needy (k int PRIMARY KEY, n frozen<needy>);
+    CREATE TABLE uses_long (k int PRIMARY KEY, n frozen<{"n" * 49}>);
+    CREATE TABLE keyless (k int);
+    CREATE TABLE mixed (k int PRIMARY KEY, c counter, "v\nDROP KEYSPACE k;" vector<int, 1>);
+    CREATE TABLE deep (k int PRIMARY KEY, v {"frozen<list<" * 9}int{">>" * 9});"""
+)
+
+
+def corpus_schemas(corpus):
+    return [load_schema([path]) for path in sorted((corpus / "schemas").iterdir())]
+
+
+def test_each_object_takes_its_nearest_form_or_is_left_out_with_a_finding():
+    script = target_cql(AWKWARD)
+    target = parse_schema(script).keyspaces["k"]
+    changed, odd = target.tables.values()
+    assert [str(column.type) for column in changed.columns] == [
+        "frozen<list<int>>", "outer", "blob", "list<frozen<set<int>>>",
+    ]  # fmt: skip
+    assert changed.default_ttl == 630_720_000
+    assert odd.name.startswith("odd_")
+    assert [(name, str(each.fields[0][1])) for name, each in target.types.items()] == [
+        ("inner", "frozen<list<float>>"),
+        ("outer", "frozen<inner>"),
+    ]
+    blocked = {finding.object for finding in check_schema(AWKWARD) if finding.severity == "blocker"}
+    for name in ("broken", "needy", "uses_needy", "keyless", "mixed", "deep"):
+        assert f"-- Left out: k.{name}." in script
+        assert f"k.{name}" in blocked
+    assert "-- Left out: k.uses_long." in script
+
+
+def test_the_rules_refuse_nothing_in_a_target_script(corpus):
+    for schema in [AWKWARD, *corpus_schemas(corpus)]:
+        statements = list(read_script(target_cql(schema)))
+        for place, statement in enumerate(statements):
+            assert refusal(statement, build_schema(statements[:place])) is None
+        assert [each for each in check_schema(build_schema(statements)) if each.severity == "blocker"] == []
+
+
+def create(node, name, schema):
+    """Creates the schema's target under other names, and returns the number of tables that the node then has."""
+    count = 0
+    for place, target in enumerate(target_schema(schema).values()):
+        keyspace = f"{name}_{place}"
+        waves = types_in_order((), keyspace, (each for wave in target.types for each in wave))
+        node.session.execute(keyspace_ddl(keyspace, {"class": "SimpleStrategy", "replication_factor": "1"}))
+        for wave in waves:
+            for user_type in wave:
+                node.session.execute(type_ddl(user_type))
+        for table in target.tables.values():
+            node.session.execute(table_ddl(target_table(table, keyspace)))
+        count += len(
+            list(node.session.execute(f"SELECT * FROM system_schema.tables WHERE keyspace_name = '{keyspace}'"))
+        )
+    return count
+
+
+def test_cassandra_takes_the_nearest_forms(target, keyspace_name):
+    assert create(target, keyspace_name, AWKWARD) == 2
+
+
+def test_cassandra_takes_the_target_of_every_corpus_schema(corpus, target, keyspace_name):
+    for place, schema in enumerate(corpus_schemas(corpus)):
+        left_out = {finding.object for finding in check_schema(schema) if finding.rule == "undefined-type"}
+        wanted = [table for table in schema.tables() if table.full_name not in left_out]
+        assert create(target, f"{keyspace_name}_{place}", schema) == len(wanted)
+
+
+def test_terraform_describes_the_table():
+    schema = parse_schema(
+        r"""CREATE TABLE "1k".t (k int, c int, s text STATIC, m map<int, text>, PRIMARY KEY (k, c))
+        WITH CLUSTERING ORDER BY (c DESC) AND default_time_to_live = 60 AND comment = '${a} %{b} "\ $1';"""
+    )
+    text = terraform(schema)
+    options = hcl2.SerializationOptions(strip_string_quotes=True, explicit_blocks=False, with_comments=False)
+    keyspace, table = hcl2.loads(text, serialization_options=options)["resource"]
+    assert keyspace == {"aws_keyspaces_keyspace": {"_1k": {"name": "1k"}}}
+    table = table["aws_keyspaces_table"]["_1k-t"]
+    assert (table["keyspace_name"], table["default_time_to_live"]) == ("${aws_keyspaces_keyspace._1k.name}", 60)
+    types = {"k": "int", "c": "int", "s": "text", "m": "map<int, text>"}
+    assert table["schema_definition"] == [
+        {
+            "column": [{"name": name, "type": kind} for name, kind in types.items()],
+            "partition_key": [{"name": "k"}],
+            "clustering_key": [{"name": "c", "order_by": "DESC"}],
+            "static_column": [{"name": "s"}],
+        }
+    ]
+    assert r'message = "\u0024{a} \u0025{b} \"\\ $1"' in text
+
+
+def test_terraform_leaves_to_cql_what_the_provider_refuses():
+    text = terraform(
+        parse_schema(
+            """USE k; CREATE TYPE u (a int); CREATE TABLE a (k frozen<u> PRIMARY KEY);
+            CREATE TABLE b ("K" int PRIMARY KEY); CREATE TABLE c (k frozen<list<int>> PRIMARY KEY);"""
+        )
+    )
+    assert len(hcl2.loads(text)["resource"]) == 1
+    assert all(f"# Create k.{name} from target.cql" in text for name in "abc")
