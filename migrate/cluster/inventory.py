@@ -29,11 +29,12 @@ from migrate.cql.schema import (
     View,
     is_system_keyspace,
 )
-from migrate.cql.types import CqlType, quote_type_name
+from migrate.cql.types import quote_type_name
 from migrate.cql.user_types import Resolver
 from migrate.errors import IncompleteError, InputError
 
 _INDEX_TARGET = re.compile(r'(?:(keys|values|entries|full)\()?(?:"((?:[^"]|"")+)"|(\w+))')
+_OLD_USER_TYPE = re.compile(r"(org\.apache\.cassandra\.db\.marshal\.UserType)\(\w+,((?:[0-9a-f]{2})+),")
 
 
 def inventory(session: Session, keyspace: str | None = None) -> Schema:
@@ -47,7 +48,7 @@ def inventory(session: Session, keyspace: str | None = None) -> Schema:
     masks = reader.masks()
     return Schema(
         {
-            meta.name: _Converter(meta, masks, unquoted_types=session.release < (3,)).keyspace()
+            meta.name: _Converter(meta, masks).keyspace()
             for meta in sorted(parser.get_all_keyspaces(), key=lambda meta: meta.name)
             if not (is_system_keyspace(meta.name) or meta.virtual)
         }
@@ -92,21 +93,41 @@ class _SchemaReader:
                 return False, error.reply.to_exception()
             raise
         names = list(rows[0]) if rows else []
-        return True, SimpleNamespace(column_names=names, parsed_rows=[list(row.values()) for row in rows])
+        return True, SimpleNamespace(
+            column_names=names, parsed_rows=[list(map(_respell, row.values())) for row in rows]
+        )
 
     def _rows(self, cql: str) -> list[dict[str, Any]]:
         return self.session.query(f"{cql} WHERE keyspace_name = {quote_text(self.keyspace)}" if self.keyspace else cql)
 
 
+def _respell(value: Any) -> Any:
+    """Before 3.0, schema tables spell a user type as a Java class with its keyspace and its name in hex.
+
+    The driver fails if either is all digits, as the hex of `address` is, and writes the name without its quotes. So it
+    is given the quoted name followed by a line feed, whose hex has a letter and which CQL ignores.
+    """
+    if isinstance(value, list):
+        return list(map(_respell, value))
+    if not isinstance(value, str):
+        return value
+
+    def respelled(match: re.Match[str]) -> str:
+        name = quote_type_name(bytes.fromhex(match[2]).decode()) + "\n"
+        return f"{match[1]}(keyspace,{name.encode().hex()},"
+
+    return _OLD_USER_TYPE.sub(respelled, value)
+
+
 class _Converter:
     """From the driver's metadata of one keyspace to our model."""
 
-    def __init__(self, meta: Any, masks: set[tuple[str, str, str]], unquoted_types: bool) -> None:
-        self._meta, self._masks, self._unquoted_types = meta, masks, unquoted_types
+    def __init__(self, meta: Any, masks: set[tuple[str, str, str]]) -> None:
+        self._meta, self._masks = meta, masks
         self._name: str = meta.name
         self._declared = {
             name: UserType(
-                meta.name, name, tuple(zip(each.field_names, map(self._parse, each.field_types), strict=True))
+                meta.name, name, tuple(zip(each.field_names, map(parse_type, each.field_types), strict=True))
             )
             for name, each in meta.user_types.items()
         }
@@ -135,19 +156,13 @@ class _Converter:
             },
         )
 
-    def _parse(self, text: str) -> CqlType:
-        if self._unquoted_types:  # before 3.0, the driver spells a user type's name without its quotes
-            for name in self._meta.user_types:
-                text = text.replace(f"frozen<{name}>", f"frozen<{quote_type_name(name)}>")
-        return parse_type(text)
-
     def _user_type(self, declared: UserType) -> UserType:
         fields = tuple((name, self._resolver.resolve(cql_type)) for name, cql_type in declared.fields)
         return UserType(self._name, declared.name, fields)
 
     def _table(self, meta: Any) -> Table:
         def column(each: Any, kind: Kind) -> Column:
-            cql_type = self._resolver.resolve(self._parse(each.cql_type))
+            cql_type = self._resolver.resolve(parse_type(each.cql_type))
             descending = kind is Kind.CLUSTERING and each.is_reversed
             return Column(each.name, cql_type, kind, descending, (self._name, meta.name, each.name) in self._masks)
 
@@ -188,7 +203,7 @@ class _Converter:
 
     def _functions(self, metas: Mapping[str, Any]) -> dict[str, Function]:
         functions = (
-            Function(self._name, meta.name, tuple(map(self._parse, meta.argument_types or ())))
+            Function(self._name, meta.name, tuple(map(parse_type, meta.argument_types or ())))
             for meta in metas.values()
         )
         return {function.signature: function for function in functions}

@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 from cassandra.cluster import Cluster
+from cassandra.cqltypes import lookup_casstype
 
-from migrate.cluster.inventory import inventory, table_ids
+from migrate.cluster.inventory import _respell, inventory, table_ids
 from migrate.cql.catalog import parse_schema
+from migrate.cql.parser import parse_type
 from migrate.cql.schema import Kind
 from migrate.errors import InputError
 from tests.support.sessions import connect
@@ -97,6 +99,14 @@ def test_compact_storage_shows_no_hidden_columns(request, keyspace_name, node):
         "dense": [("k", Kind.PARTITION), ("a", Kind.CLUSTERING), ("b", Kind.CLUSTERING), ("v", Kind.REGULAR)],
         "bare": [("k", Kind.PARTITION), ("a", Kind.CLUSTERING)],
     }
+
+
+@pytest.mark.parametrize("name", ["address", "Pt", "phone"])
+def test_user_types_as_cassandra_2_stores_them(name):
+    marshal = "org.apache.cassandra.db.marshal."
+    stored = f"{marshal}ListType({marshal}UserType(123,{name.encode().hex()},78:{marshal}Int32Type))"
+    (element,) = parse_type(lookup_casstype(_respell(stored)).cql_parameterized_type()).args
+    assert (element.name, element.label, element.frozen) == ("udt", name, True)
 
 
 def test_an_unknown_keyspace_gets_near_names(source, keyspace):
