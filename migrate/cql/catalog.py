@@ -30,7 +30,15 @@ from migrate.errors import InputError
 
 def load_schema(paths: Iterable[Path]) -> Schema:
     """Applies files and folders in order, as one session: a USE in one file still holds in the next."""
-    return build_schema(item for path in script_files(paths) for item in read_file(path))
+    files = script_files(paths)
+    schema = build_schema(item for path in files for item in read_file(path))
+    # A failed export would otherwise pass as a schema with nothing wrong in it.
+    if not schema.keyspaces and all(problem.is_prose for problem in schema.problems):
+        raise InputError(
+            f"Found no keyspace, table or type of yours in {', '.join(map(str, files[:3]))}. "
+            "Export the schema with `cqlsh -e 'DESCRIBE SCHEMA' > schema.cql`."
+        )
+    return schema
 
 
 def parse_schema(text: str, file: str | None = None) -> Schema:

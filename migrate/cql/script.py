@@ -18,6 +18,7 @@ _BANNER = re.compile(
           | Password: | Consistency\ level\ set | \([0-9]+\ rows\) | (?:\S*[$%]\ +)?cqlsh(?:\.py)?\b )""",
     re.VERBOSE,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PROMPT = re.compile(r"^(?:[^\s@]+@)?cqlsh(?::\w+)?>", re.MULTILINE)
 _CONTINUATION = re.compile(r"^ +\.\.\.(?= |$)", re.MULTILINE)
 _LOOKS_LIKE_CQL = re.compile(r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*?(?:;|[(,]\s*$)")
@@ -46,7 +47,7 @@ def read_file(path: Path) -> Iterator[Statement | Problem]:
 
 def read_script(text: str, file: str | None = None) -> Iterator[Statement | Problem]:
     """Each statement in turn, or a Problem for what cannot be read. Names are as written: USE is not applied."""
-    source = Source(_without_prompts(text), file)
+    source = Source(_without_terminal(text), file)
     yield from _omitted_tables(source)
     offset = 0
     while (first := next(source.lexemes(offset))).kind != "END":
@@ -84,8 +85,9 @@ def _natural(name: str) -> tuple[str, list[int], list[int | str]]:
     return prefix, [int(number) for number in re.findall(r"[0-9]+", version)], words
 
 
-def _without_prompts(text: str) -> str:
-    text, prompts = _PROMPT.subn("", text)
+def _without_terminal(text: str) -> str:
+    """Takes out the prompts and colours of a recorded session. Every line stays where it was."""
+    text, prompts = _PROMPT.subn("", _COLOUR.sub("", text))
     return _CONTINUATION.sub("", text) if prompts else text
 
 

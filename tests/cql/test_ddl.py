@@ -101,8 +101,8 @@ def test_cassandra_describes_what_it_was_given_and_takes_what_is_printed(source,
     statements = [
         f'CREATE TYPE {keyspace}."Date" ("A ""b" int, tags set<text>)',
         f'CREATE TYPE {keyspace}."order" (d frozen<"Date">, t frozen<tuple<int, text>>)',
-        f"""CREATE TABLE {keyspace}."T" (key int, "select" text, c int, d int, s int STATIC, m map<text, frozen<"order">>,
-            v vector<float, 2>, PRIMARY KEY ((key, "select"), c, d))
+        f"""CREATE TABLE {keyspace}."T" (key int, "select" text, c int, d int, s int STATIC,
+            m map<text, frozen<"order">>, v vector<float, 2>, PRIMARY KEY ((key, "select"), c, d))
             WITH CLUSTERING ORDER BY (c DESC, d ASC) AND comment = 'it''s; /* <b>' AND default_time_to_live = 9""",
         f'CREATE INDEX ON {keyspace}."T" (keys(m))',
     ]

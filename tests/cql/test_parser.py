@@ -247,8 +247,8 @@ def test_passwords_are_not_kept(text):
 
 
 PIECES = """
-    CREATE ALTER DROP TABLE TYPE INDEX SELECT FROM WHERE INSERT INTO VALUES UPDATE SET BEGIN APPLY BATCH WITH AND IF GRANT
-    PRIMARY KEY t int list frozen ( ) < > { } [ ] , ; : ? . .. = - * 1 1.5 0x 'a' ' " $$ /* */ --
+    CREATE ALTER DROP TABLE TYPE INDEX SELECT FROM WHERE INSERT INTO VALUES UPDATE SET BEGIN APPLY BATCH WITH AND IF
+    GRANT PRIMARY KEY t int list frozen ( ) < > { } [ ] , ; : ? . .. = - * 1 1.5 0x 'a' ' " $$ /* */ --
     """
 
 

@@ -38,7 +38,8 @@ def test_a_broken_statement_costs_only_itself(broken, cause):
 
 
 def test_a_forgotten_semicolon_is_forgiven():
-    text = "USE k\nCREATE TABLE a (k int PRIMARY KEY)\nDROP TABLE b\nDESCRIBE TABLES\nALTER TABLE a\nDROP c\nSELECT * FROM a"
+    text = "USE k\nCREATE TABLE a (k int PRIMARY KEY)\nDROP TABLE b\nDESCRIBE TABLES\n"
+    text += "ALTER TABLE a\nDROP c\nSELECT * FROM a"
     assert outline(text) == [
         (1, "Use"),
         (2, "CreateTable"),
@@ -58,7 +59,7 @@ Recommendation: use the credentials file to securely provide the password.
 Connected to Bob's Cluster at 127.0.0.1:9042
 [cqlsh 6.1.0 | Cassandra 4.1.3 | CQL spec 3.4.6 | Native protocol v5]
 Use HELP for help.
-me@cqlsh> use k;
+\x1b[0;1;31mme@cqlsh>\x1b[0m use k;
 me@cqlsh:k> CREATE TABLE b (
         ... k int PRIMARY KEY);
 me@cqlsh:k> desc schema
@@ -105,6 +106,10 @@ def test_unusable_files_are_named(tmp_path, monkeypatch):
         load_schema([path])
     with pytest.raises(InputError, match="holds no file"):
         load_schema([tmp_path])
+    for failed_export in ("", "Connection error: unable to connect\n"):
+        path.write_text(failed_export)
+        with pytest.raises(InputError, match="Found no keyspace"):
+            load_schema([path])
     path.write_text(FIRST, encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
         load_schema([path])
