@@ -1,0 +1,97 @@
+"""Values that mean the same in different bytes.
+
+A server re-encodes the collections that are bound to a statement, and may pad a user type or sort a set. Hashes
+ignore such changes, or a repair would never end. They keep null apart from empty, and a decimal's scale.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from migrate.cql.cells import Cells, positions, sum_groups
+from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.cql.schema import Column
+from migrate.cql.types import CqlType
+
+_MAY_BE_EMPTY = frozenset({"text", "ascii", "blob"})
+_MAPPED_IPV4 = 0xFFFF  # after eight zero bytes
+
+
+def cell_hashes(columns: Sequence[Column], cells: Cells) -> Hashes:
+    hashes = np.empty((len(columns), len(cells)), np.uint64)
+    for index, column in enumerate(columns):
+        hashes[index] = _hashes(cells[:, index], column.type)
+    return hashes.T
+
+
+def row_hashes(hashes: Hashes) -> Hashes:
+    """One odd hash for each row of a grid of them, which leaves 0 to stand for no row."""
+    combined = np.zeros(len(hashes), np.uint64)
+    for column in hashes.T:
+        combined = _mix(combined + column)
+    return combined | np.uint64(1)
+
+
+def changed_by_binding(cells: Cells, type: CqlType) -> Bools:
+    """Collections that Cassandra would alter or fail on if they were bound, and so have to travel as literals."""
+    if not type.is_collection or not len(cells):
+        return np.zeros(len(cells), bool)
+    members, counts = cells.members(type)
+    odd = np.zeros(len(members), bool)
+    for index, member in enumerate(type.args):
+        values = members[:, index]
+        odd |= changed_by_binding(values, member) | (_shortest(values, member).lengths != values.lengths)
+        if member.name not in _MAY_BE_EMPTY:
+            odd |= values.lengths == 0
+        if member.name == "boolean":
+            odd |= values.integers() >> 1 != 0
+    return sum_groups(odd.astype(np.int64), counts) > 0 if odd.any() else np.zeros(len(cells), bool)
+
+
+def _hashes(cells: Cells, type: CqlType) -> Hashes:
+    if type.name == "boolean":
+        whole = _mix((cells.integers() != 0).astype(np.uint64) + np.uint64(1))
+    elif type.name == "decimal":
+        whole = _mix(cells.head(4).hashes()) + _without_padding(cells.skip(4)).hashes()
+    elif type.args and type.name != "vector" and cells.present.any():
+        whole = _composite_hashes(cells, type)
+    else:
+        return _shortest(cells, type).hashes()
+    return np.where(cells.lengths > 0, whole, cells.head(0).hashes())
+
+
+def _composite_hashes(cells: Cells, type: CqlType) -> Hashes:
+    members, counts = cells.members(type)
+    each = positions(counts).astype(np.uint64) if type.name == "list" else np.zeros(len(members), np.uint64)
+    for index, member in enumerate(type.args):
+        each = _mix(_mix(each) + _hashes(members[:, index], member))
+    return _mix(sum_groups(each, counts) + counts.astype(np.uint64) + np.uint64(1))
+
+
+def _shortest(cells: Cells, type: CqlType) -> Cells:
+    if type.name == "varint":
+        return _without_padding(cells)
+    if type.name == "decimal":  # for its length alone: the scale is not carried along
+        return cells.skip(cells.skip(4).lengths - _without_padding(cells.skip(4)).lengths)
+    if type.name == "inet":
+        prefix = (cells.head(8).integers() == 0) & (cells.skip(8).head(4).integers() == _MAPPED_IPV4)
+        return cells.skip(12 * (prefix & (cells.lengths == 16)))
+    return cells
+
+
+def _without_padding(cells: Cells) -> Cells:
+    """Varints without the leading bytes that only repeat the sign."""
+    padding: Ints = np.zeros(len(cells), np.int64)
+    rows = np.arange(len(cells))
+    while len(rows):
+        rest = cells[rows].skip(padding[rows])
+        pair = rest.head(2).integers()
+        rows = rows[(rest.lengths > 1) & (pair >= -128) & (pair < 128)]
+        padding[rows] += 1
+    return cells.skip(padding)
+
+
+def _mix(values: Hashes) -> Hashes:
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
