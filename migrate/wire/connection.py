@@ -18,8 +18,8 @@ from migrate.wire.messages import ErrorCode, Prepared, Read, RequestError, Rows
 
 BURST_REQUESTS = 128
 _BLOCKS = 2**15 // BURST_REQUESTS
-_CONNECT_SECONDS = 10
-_REPLY_SECONDS = 20  # past Cassandra's own timeouts, so that a slow server gets to say so
+CONNECT_SECONDS = 10
+_REPLY_SECONDS = 15  # past Cassandra's own timeouts, so that a slow server gets to say so
 _RESULT = int(Opcode.RESULT)
 
 
@@ -63,7 +63,7 @@ class Connection(asyncio.Protocol):
         host, port = address
         connection = cls(f"{host}:{port}", version)
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            async with asyncio.timeout(CONNECT_SECONDS):
                 await asyncio.get_running_loop().create_connection(
                     lambda: connection, host, port, ssl=ssl, server_hostname=server_hostname if ssl else None
                 )

@@ -73,6 +73,11 @@ class Rows:
         except ValueError as error:
             raise MalformedError(str(error)) from error
 
+    def values(self) -> list[tuple[bytes | None, ...]]:
+        """For small results: slower than `cells`, but with no kernel to load."""
+        reader = Reader(bytes(self.payload))
+        return [tuple(reader.value() for _ in range(self.width)) for _ in range(self.count)]
+
 
 @dataclass(frozen=True)
 class Read:
@@ -116,6 +121,14 @@ def open_reply(frame: Frame) -> Reader:
     if frame.opcode == Opcode.ERROR:
         raise RequestError(reader.integer(), reader.string())
     return reader
+
+
+def parse_error(frame: Frame) -> RequestError:
+    try:
+        open_reply(frame)
+    except RequestError as error:
+        return error.with_traceback(None)
+    raise MalformedError(f"expected a result or an error, and got opcode {frame.opcode}")
 
 
 def parse_prepared(frame: Frame) -> Prepared:

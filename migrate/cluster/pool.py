@@ -1,0 +1,160 @@
+"""Connections to one cluster, spread over its nodes, reopened when they fail, and as many as the rate needs."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from migrate.cluster.retry import Patience
+from migrate.cluster.site import Site
+from migrate.cql.kernels import Ints
+from migrate.errors import MigrateError
+from migrate.keyspaces import limits
+from migrate.wire.connection import BURST_REQUESTS, CONNECT_SECONDS, Connection
+from migrate.wire.frames import Frame, Opcode
+from migrate.wire.messages import ErrorCode, Read, RequestError, Rows, parse_error
+from migrate.wire.splice import Bound, splice
+
+_REQUESTS_PER_SECOND = limits.CONNECTION_REQUESTS / 3  # on one connection to the service, with room for bursts
+_MAX_CONNECTIONS = 128
+_REDIAL_SECONDS = 0.5
+_BATCH_BYTES = 10_000  # Cassandra refuses a batch of 50 KB, and counts more than the cells
+
+Replies = dict[int, Frame | RequestError]
+
+
+@dataclass
+class _Lane:
+    address: tuple[str, int]
+    connection: Connection | None = None
+    dialing: asyncio.Task[None] | None = None
+    free_at: float = 0  # when it may take more requests or, while it is down, be dialed again
+
+
+class Pool:
+    def __init__(self, site: Site, retry_seconds: float) -> None:
+        self.site = site
+        self.retry_seconds = retry_seconds
+        self._ssl = site.login.ssl_context()
+        self._lanes = deque(_Lane(address) for address in site.nodes)
+        self._last_error = RequestError(ErrorCode.CONNECTION_LOST, "no node answers")
+
+    def close(self) -> None:
+        for lane in self._lanes:
+            if lane.dialing:
+                lane.dialing.cancel()
+            if lane.connection:
+                lane.connection.close()
+
+    async def read(self, cql: str, read: Read) -> Rows:
+        """One page, tried once."""
+        return await (await self._connection(1)).read(cql, read)
+
+    async def pages(self, cql: str, read: Read, what: str) -> AsyncIterator[Rows]:
+        """Every page, each one retried. `what` completes "Cannot ..." in the error that ends the retries."""
+        patience = Patience(what, self.retry_seconds)
+        while True:
+            try:
+                rows = await self.read(cql, read)
+            except RequestError as error:
+                await patience.wait(error)
+                continue
+            yield rows
+            if rows.paging_state is None:
+                return
+            patience.progressed()
+            read = replace(read, paging_state=rows.paging_state)
+
+    async def execute(self, bound: Bound, *, batched: bool = False, keep_results: bool = False) -> Replies:
+        """Send each execution once. Returns its error by position, and with `keep_results` its result otherwise."""
+        cuts = _batch_cuts(bound, self.site.capabilities.writes_per_request) if batched else np.arange(len(bound) + 1)
+        bursts = [cuts[first : first + BURST_REQUESTS + 1] for first in range(0, len(cuts) - 1, BURST_REQUESTS)]
+        replies = await asyncio.gather(
+            *(self._burst(bound[each[0] : each[-1]].compact(), each - each[0], keep_results) for each in bursts)
+        )
+        return {
+            int(each[0]) + position: reply
+            for each, burst in zip(bursts, replies, strict=True)
+            for position, reply in burst.items()
+        }
+
+    async def _burst(self, bound: Bound, cuts: Ints, keep_results: bool) -> Replies:
+        try:
+            connection = await self._connection(len(cuts) - 1)
+        except RequestError as error:
+            return dict.fromkeys(range(len(bound)), error)
+        ids = []
+        for index, statement in enumerate(bound.statements):
+            try:
+                ids.append((await connection.prepare(statement.cql)).id)
+            except RequestError as error:
+                unsent = RequestError(ErrorCode.UNPREPARED, error.message)
+                return {row: error if which == index else unsent for row, which in enumerate(bound.which.tolist())}
+        frames = await connection.burst(
+            lambda stream: splice(bound, ids, cuts, connection.version, stream).data,
+            len(cuts) - 1,
+            keep_results=keep_results,
+        )
+        replies: Replies = {}
+        for request, frame in frames.items():
+            reply = frame if frame.opcode == Opcode.RESULT else parse_error(frame)
+            if isinstance(reply, RequestError) and reply.code == ErrorCode.UNPREPARED:
+                connection.forget_prepared()
+            for row in range(cuts[request], cuts[request + 1]):
+                replies[row] = reply
+        return replies
+
+    async def _connection(self, requests: int) -> Connection:
+        """The next open connection with room. Dialing happens in the background, so a dead node holds nothing up."""
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while True:
+            now = time.monotonic()
+            open_lanes = 0
+            for _ in range(len(self._lanes)):
+                self._lanes.rotate()
+                lane = self._lanes[0]
+                if lane.connection and not lane.connection.failure:
+                    open_lanes += 1
+                    if lane.free_at <= now:
+                        if self.site.capabilities.limited:
+                            lane.free_at = max(lane.free_at, now - 0.1) + requests / _REQUESTS_PER_SECOND
+                        return lane.connection
+                elif not lane.dialing and (lane.connection or lane.free_at <= now):
+                    lane.dialing = asyncio.create_task(self._dial(lane))
+            dialing = sum(lane.dialing is not None for lane in self._lanes)
+            if not open_lanes and (not dialing or now > deadline):
+                raise self._last_error.with_traceback(None)
+            if open_lanes and dialing < 4 and len(self._lanes) < _MAX_CONNECTIONS:
+                self._lanes.append(_Lane(self.site.nodes[len(self._lanes) % len(self.site.nodes)]))
+            await asyncio.sleep(0.005)
+
+    async def _dial(self, lane: _Lane) -> None:
+        login = self.site.login
+        lane.connection = None
+        try:
+            hostname = login.server_hostname(lane.address[0])
+            lane.connection = await Connection.open(
+                lane.address, self.site.protocol, self._ssl, hostname, login.authenticator()
+            )
+        except RequestError as error:
+            self._last_error = error
+        except MigrateError as error:  # the credentials could not be renewed
+            self._last_error = RequestError(ErrorCode.BAD_CREDENTIALS, str(error))
+        finally:
+            lane.dialing = None
+            lane.free_at = 0 if lane.connection else time.monotonic() + _REDIAL_SECONDS
+
+
+def _batch_cuts(bound: Bound, most: int) -> Ints:
+    """Bounds of batches that hold at most `most` writes, and not many more than _BATCH_BYTES."""
+    if most == 1:
+        return np.arange(len(bound) + 1)
+    share = _BATCH_BYTES // most
+    weights = np.maximum(bound.cells.sizes.sum(axis=1), share)
+    batch = (np.cumsum(weights) - 1) // (share * most)
+    return np.flatnonzero(np.diff(batch, prepend=-1, append=-1))
