@@ -1,0 +1,164 @@
+"""One pass over some tasks: hands out units and budget, and alone writes the journal. Workers call these methods."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from migrate.cluster.retry import OutageError, RangeError
+from migrate.cluster.ring import TokenRange
+from migrate.engines.budget import GRANT_SECONDS, Bucket, Capacity
+from migrate.engines.gauge import Gauge
+from migrate.engines.job import Assignment, Job
+from migrate.errors import MigrateError
+from migrate.state.journal import Journal
+from migrate.state.live import Control, Progress
+from migrate.state.units import OutputFile, Receipt, Task, WorkUnit
+
+_LARGEST_GRANT = 1024
+_MOST_FAILED_UNITS = 16  # past this the trouble is the table's, and trying each range would take hours
+
+
+@dataclass
+class Outcome:
+    errors: dict[Task, list[MigrateError]] = field(default_factory=lambda: defaultdict(list))
+    cut_off: set[Task] = field(default_factory=set)  # tasks that may have sent writes which no receipt covers
+    interrupted: bool = False
+    fatal: Exception | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return self.interrupted or self.fatal is not None
+
+
+class Coordinator:
+    def __init__(
+        self, journal: Journal, activity: str, assignments: Sequence[Assignment], budget: int | None, reads: int | None
+    ) -> None:
+        self.outcome = Outcome()
+        self._journal = journal
+        self._assignments = {assignment.task: assignment for assignment in assignments}
+        units = [pair for task in self._assignments for pair in journal.units(task)]
+        self._gauge = Gauge(activity, units)
+        self._units = {unit.id: unit for unit, _ in units}
+        self._totals: dict[Task, Receipt] = defaultdict(Receipt)
+        self._waiting: dict[Task, deque[WorkUnit]] = defaultdict(deque)
+        for unit, receipt in units:
+            self._totals[unit.task].add(receipt)
+            if not receipt.done:
+                self._waiting[unit.task].append(unit)
+        self._active: Counter[Task] = Counter()
+        self._given_up: set[Task] = set()
+        self._requests: dict[tuple[Task, str], asyncio.Future[None]] = {}
+        self._own_budget = budget or math.inf
+        self._budget = Bucket(self._own_budget)
+        self._reads = Bucket(reads or math.inf)
+        self._capacities = {each.task.table: Capacity(each.write_units) for each in assignments}
+        self._going = asyncio.Event()
+        self._going.set()
+
+    @property
+    def idle(self) -> bool:
+        return not self._waiting
+
+    def steer(self, control: Control) -> None:
+        self._budget.rate = control.write_units or self._own_budget
+        if control.paused and not self.outcome.stopping:
+            self._going.clear()
+        else:
+            self._going.set()
+
+    def progress(self) -> Progress:
+        held = [capacity for capacity in self._capacities.values() if capacity.bucket.busy]
+        reason = None
+        if self.outcome.interrupted:
+            reason = "saving the work in flight; Ctrl-C again stops at once"
+        elif not self._going.is_set():
+            reason = "a pause"
+        elif self._budget.busy:
+            reason = "the write-unit budget"
+        elif held:
+            throttled = any(capacity.throttled_at > -math.inf for capacity in held)
+            reason = "target write capacity" if throttled else "ramping up"
+        return self._gauge.read(reason)
+
+    def abort(self, error: Exception) -> None:
+        """A worker is gone, along with whatever it had not saved."""
+        self.outcome.fatal = self.outcome.fatal or error
+        self.outcome.cut_off |= set(self._active)
+
+    def finish(self) -> Outcome:
+        self.outcome.cut_off |= set(+self._active)
+        return self.outcome
+
+    async def next_unit(self) -> tuple[WorkUnit, Job] | None:
+        """Tables take turns, since each has a capacity of its own."""
+        if self.outcome.stopping or not self._waiting:
+            return None
+        task = min(self._waiting, key=self._active.__getitem__)
+        unit = self._waiting[task].popleft()
+        if not self._waiting[task]:
+            del self._waiting[task]
+        self._active[task] += 1
+        return unit, self._assignments[task].job
+
+    async def end_unit(self, unit_id: int, error: Exception | None) -> None:
+        unit = self._units[unit_id]
+        self._active[unit.task] -= 1
+        if error:
+            self.outcome.cut_off.add(unit.task)
+            if isinstance(error, RangeError) and isinstance(unit.work, TokenRange):
+                error = RangeError(f"Token range {unit.work}: {error}")
+            self._fail(unit.task, error)
+
+    async def may_read(self, rows: int) -> None:
+        await self._going.wait()
+        if rows:
+            await self._reads.take(rows)
+
+    async def may_write(self, table: str, units: int, accepted: int, throttled: int) -> int:
+        capacity = self._capacities[table]
+        capacity.observe(accepted, throttled, time.monotonic())
+        await self._going.wait()
+        await capacity.bucket.take(units)
+        await self._budget.take(units)
+        return math.ceil(min(GRANT_SECONDS * min(capacity.bucket.rate, self._budget.rate), _LARGEST_GRANT))
+
+    async def request(self, task: Task, what: str) -> None:
+        handler = self._assignments[task].on_request
+        assert handler
+        if (task, what) not in self._requests:
+            self._requests[task, what] = asyncio.ensure_future(asyncio.to_thread(handler, what))
+        await asyncio.shield(self._requests[task, what])
+
+    async def beat(self, news: dict[int, Receipt], waits: Counter[str]) -> tuple[bool, set[Task]]:
+        """Take a worker's progress, which is not saved yet. Returns whether to stop, and the tasks given up."""
+        self._gauge.add_waits(waits)
+        for unit_id, receipt in news.items():
+            task = self._units[unit_id].task
+            self._gauge.add(unit_id, receipt)
+            self._totals[task].add(receipt)
+            try:
+                if check := self._assignments[task].on_receipt:
+                    check(self._totals[task])
+            except MigrateError as error:
+                self._fail(task, error)
+        return self.outcome.stopping, self._given_up
+
+    async def checkpoint(self, receipts: dict[int, Receipt], files: list[OutputFile]) -> None:
+        self._journal.checkpoint(receipts, files)
+
+    def _fail(self, task: Task, error: Exception) -> None:
+        if isinstance(error, OutageError) or not isinstance(error, MigrateError):
+            self.outcome.fatal = self.outcome.fatal or error
+            return
+        errors = self.outcome.errors[task]
+        if str(error) not in map(str, errors):
+            errors.append(error)
+        if not isinstance(error, RangeError) or len(errors) >= _MOST_FAILED_UNITS:
+            self._waiting.pop(task, None)
+            self._given_up.add(task)

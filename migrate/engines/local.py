@@ -1,0 +1,85 @@
+"""Workers as local processes.
+
+One fresh interpreter imports the jobs and loads the kernels, then forks the workers, so that cost is paid once.
+The coordinator itself is never forked: the driver's threads run in it.
+"""
+
+import asyncio
+import gc
+import importlib
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import uvloop
+
+from migrate.cql.kernels import load_kernels
+from migrate.engines.link import Link
+from migrate.engines.worker import Orders, Worker
+
+
+@contextmanager
+def local_workers(count: int, modules: Sequence[str]) -> Iterator[list[socket.socket]]:
+    """Start workers that have `modules` imported. Each one ends when its socket is closed."""
+    ours, theirs = zip(*(socket.socketpair() for _ in range(count)), strict=True)
+    descriptors = [each.fileno() for each in theirs]
+    program = f"from {__name__} import fork_workers; fork_workers({descriptors}, {list(modules)})"
+    parent = subprocess.Popen(
+        [sys.executable, "-P", "-c", program],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        pass_fds=descriptors,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,  # Ctrl-C goes to the coordinator alone, which drains the workers
+    )
+    for each in theirs:
+        each.close()
+    try:
+        yield list(ours)
+    finally:
+        for each in ours:
+            each.close()
+        try:
+            parent.wait(2)
+        except subprocess.TimeoutExpired:
+            os.killpg(parent.pid, 9)
+            parent.wait()
+
+
+def fork_workers(descriptors: list[int], modules: list[str]) -> None:
+    gc.disable()
+    for module in modules:
+        importlib.import_module(module)
+    load_kernels()
+    gc.freeze()
+    gc.enable()
+    for index, descriptor in enumerate(descriptors):
+        if os.fork() == 0:
+            for later in descriptors[index + 1 :]:
+                os.close(later)
+            uvloop.run(_serve(socket.socket(fileno=descriptor)))
+        os.close(descriptor)
+    for _ in descriptors:
+        os.wait()
+    os._exit(0)
+
+
+class _Door:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def work(self, orders: Orders) -> None:
+        await Worker(self._link, orders).run()
+
+
+async def _serve(connection: socket.socket) -> None:
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # whatever matters reaches the coordinator
+    try:
+        link = await Link.over(connection)
+        link.handler = _Door(link)
+        await link.serve()
+    finally:
+        os._exit(0)

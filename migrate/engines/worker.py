@@ -1,0 +1,158 @@
+"""A worker: it takes units from the coordinator, asks it before each read and write, and hands it receipts.
+
+Nothing is sent without a grant, and the process ends with its link, so a worker cannot outlive its run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from migrate.cluster.pool import Pool
+from migrate.cluster.site import Site
+from migrate.engines.job import Job, Runner
+from migrate.engines.link import Link, portable
+from migrate.engines.spool import Spool
+from migrate.state.units import Receipt, Task, WorkUnit
+
+_UNITS_AT_ONCE = 8  # ranges are interleaved, so one wide partition or slow page does not set the pace
+_UNITS_IN_FLIGHT = 4096  # write units; covers a default table quota at 100 ms a reply
+_BEAT_SECONDS = 0.5
+_BEATS_PER_CHECKPOINT = 10  # fewer at first, so that even a run that keeps being killed gets somewhere
+_DRAIN_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Orders:
+    state: Path
+    concurrent_scans: int  # this worker's share
+    rows_per_second: int | None  # the limit on the source, over all workers
+    retry_seconds: float
+
+
+class Worker:
+    def __init__(self, link: Link, orders: Orders) -> None:
+        self.orders = orders
+        self._link = link
+        self._pools: dict[Site, Pool] = {}
+        self._runners: dict[Task, Runner] = {}
+        self._scans: dict[bool, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(orders.concurrent_scans))
+        self._in_flight = 0
+        self._landed = asyncio.Event()
+        self._spool = Spool()
+        self._saved: asyncio.Task[None] | None = None
+        self._news: dict[int, Receipt] = defaultdict(Receipt)
+        self._waits: Counter[str] = Counter()
+        self._stopping = False
+        self._given_up: set[Task] = set()
+
+    def pool(self, site: Site) -> Pool:
+        if site not in self._pools:
+            self._pools[site] = Pool(site, self.orders.retry_seconds)
+        return self._pools[site]
+
+    @contextmanager
+    def waiting(self, reason: str) -> Iterator[None]:
+        """Name what a unit is waiting for. The progress line shows the commonest reason."""
+        self._waits[reason] += 1
+        try:
+            yield
+        finally:
+            self._waits[reason] -= 1
+
+    @asynccontextmanager
+    async def reading(self, rows: int, *, source: bool, what: str | None = None) -> AsyncIterator[None]:
+        """Leave to read this many rows, within the limits that the playbook sets on the source."""
+        with self.waiting("the source's limit on rows"):
+            await self._link.call("may_read", rows if source else 0)
+        with self.waiting(what or ("source reads" if source else "target reads")):
+            async with self._scans[source]:
+                yield
+
+    async def may_write(self, table: str, units: int, accepted: int, throttled: int) -> int:
+        """Wait for room and for the budget, reporting the units answered since the last call. Returns how many units
+        to ask for next time. `written` must follow."""
+        with self.waiting("target replies"):
+            while self._in_flight and self._in_flight + units > _UNITS_IN_FLIGHT:
+                self._landed.clear()
+                await self._landed.wait()
+        self._in_flight += units
+        grant: int = await self._link.call("may_write", table, units, accepted, throttled)
+        return grant
+
+    def written(self, units: int) -> None:
+        self._in_flight -= units
+        self._landed.set()
+
+    async def request(self, task: Task, what: str) -> None:
+        """Have the coordinator run the assignment's `on_request`."""
+        with self.waiting(what):
+            await self._link.call("request", task, what)
+
+    async def run(self) -> None:
+        """Work until the units run out or the coordinator says to stop, then save what is finished."""
+        slots = [asyncio.create_task(self._take_units()) for _ in range(_UNITS_AT_ONCE)]
+        try:
+            await self._report_until_done(slots)
+        finally:
+            for slot in slots:
+                slot.cancel()
+            for pool in self._pools.values():
+                pool.close()
+        await self._checkpoint()
+
+    async def _report_until_done(self, slots: list[asyncio.Task[None]]) -> None:
+        gap, due, drain_beats = 1, 1, _DRAIN_SECONDS / _BEAT_SECONDS
+        for beat in count(1):
+            done, pending = await asyncio.wait(slots, timeout=_BEAT_SECONDS, return_when=asyncio.FIRST_EXCEPTION)
+            for slot in done:
+                slot.result()
+            news, self._news = self._news, defaultdict(Receipt)
+            self._stopping, self._given_up = await self._link.call("beat", dict(news), +self._waits)
+            drain_beats -= self._stopping
+            if not pending or drain_beats < 0:
+                return
+            if beat >= due:
+                await self._checkpoint()
+                gap = min(gap + 1, _BEATS_PER_CHECKPOINT)
+                due = beat + gap
+
+    async def _take_units(self) -> None:
+        while taken := await self._link.call("next_unit"):
+            unit, job = taken
+            try:
+                await self._run_unit(unit, job)
+            except Exception as error:
+                await self._link.call("end_unit", unit.id, portable(error))
+            else:
+                await self._link.call("end_unit", unit.id, None)
+
+    async def _run_unit(self, unit: WorkUnit, job: Job) -> None:
+        if unit.task not in self._runners:
+            self._runners[unit.task] = job.start(self)
+        async with aclosing(self._runners[unit.task].run(unit)) as receipts:
+            async for receipt in receipts:
+                self._spool.add(unit, receipt)
+                self._news[unit.id].add(receipt)
+                if self._spool.full:
+                    await self._checkpoint()
+                if self._stopping or unit.task in self._given_up:
+                    return
+
+    async def _checkpoint(self) -> None:
+        """Each checkpoint waits for the one before, and fails if that did: a later cursor must not cover a gap."""
+        spool, self._spool = self._spool, Spool()
+        self._saved = asyncio.create_task(self._save(spool, self._saved))
+        await asyncio.shield(self._saved)
+
+    async def _save(self, spool: Spool, previous: asyncio.Task[None] | None) -> None:
+        if previous:
+            await previous
+        if spool.receipts:
+            files = await asyncio.to_thread(spool.write, self.orders.state)
+            await self._link.call("checkpoint", dict(spool.receipts), files)

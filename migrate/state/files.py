@@ -1,0 +1,44 @@
+"""Files that appear whole or not at all, and that only their owner can read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+from urllib.parse import quote
+
+from migrate.errors import IncompleteError
+
+
+def file_name(name: str) -> str:
+    """A user's name as one harmless part of a path."""
+    return quote(name, safe="").replace("..", "%2E%2E")
+
+
+def disk_error(path: Path, error: Exception) -> IncompleteError:
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return IncompleteError(f"Cannot write {path}: {cause}. Free some space or fix the folder, then run this again.")
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with NamedTemporaryFile(dir=path.parent, prefix=".", suffix=".partial", delete=False) as file:
+            try:
+                yield file
+                file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+                Path(file.name).replace(path)
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+        if durable:
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    except OSError as error:
+        raise disk_error(path, error) from error

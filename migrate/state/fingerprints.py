@@ -1,0 +1,62 @@
+"""Fingerprints: for each row, and each partition's statics, the key, a hash of the values, and the expiries.
+
+Expiries are read with a second or two of error, so they stay outside the hash. Rows with equal hashes have lists of
+the same layout, and a list in which nothing expires is null.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from migrate.cql.batch import NEVER, Batch
+from migrate.cql.canonical import cell_hashes, row_hashes
+from migrate.cql.cells import offsets
+from migrate.state.parquet import binary_column, list_column, versioned
+
+FINGERPRINTS = "fingerprints"
+SCHEMA = versioned(
+    FINGERPRINTS,
+    1,
+    [
+        ("static", pa.bool_()),
+        ("counted", pa.bool_()),  # whether SELECT shows it as a row
+        ("key", pa.binary()),  # the key's cells, each behind its four-byte length
+        ("hash", pa.uint64()),
+        ("row_expiry", pa.int64()),
+        ("expiries", pa.list_(pa.int64())),  # of the columns whose TTL every cluster can read
+        ("hidden_expiries", pa.list_(pa.int64())),  # of a key-only row, then of each element of multi-cell columns
+    ],
+)
+
+
+def fingerprints(batch: Batch, *, hidden_known: bool) -> pa.Table:
+    multi_cell = np.array([column.type.is_multi_cell for column in batch.part.values], bool)
+    expiries = batch.expiries[:, ~multi_cell]
+    expiring = (expiries < NEVER).any(axis=1)
+    columns = [
+        pa.array(np.full(len(batch), batch.part.static)),
+        pa.array(batch.counted),
+        binary_column(batch.keys.pack()),
+        pa.array(row_hashes(cell_hashes(batch.part.values, batch.values))),
+        pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
+        list_column(expiries[expiring].ravel(), expiring * expiries.shape[1], ~expiring),
+        _hidden_expiries(batch, np.flatnonzero(multi_cell).tolist()) if hidden_known else _nulls(len(batch)),
+    ]
+    return pa.Table.from_arrays(columns, schema=SCHEMA)
+
+
+def _hidden_expiries(batch: Batch, columns: list[int]) -> pa.Array:
+    expiries = np.column_stack([np.where(batch.key_only, batch.row_expiries, NEVER), batch.expiries[:, columns]])
+    expiring = (expiries < NEVER).any(axis=1)
+    if not expiring.any():
+        return _nulls(len(batch))
+    elements = [batch.values[:, index].element_counts(batch.part.values[index].type) for index in columns]
+    counts = np.column_stack([batch.key_only.astype(np.int64), *elements]) * expiring[:, None]
+    flat = np.repeat(expiries.ravel(), counts.ravel())
+    bounds = offsets(counts.ravel())
+    for cell in np.flatnonzero(expiries < 0):
+        flat[bounds[cell] : bounds[cell + 1]] = batch.uneven[~expiries.flat[cell]]
+    return list_column(flat, counts.sum(axis=1), ~expiring)
+
+
+def _nulls(count: int) -> pa.Array:
+    return pa.nulls(count, pa.list_(pa.int64()))

@@ -1,0 +1,229 @@
+"""The journal of one keyspace's migration: its work units, their receipts, the files that those name, and facts.
+
+It is a SQLite database with one writer. A checkpoint is one transaction, so the journal is safe to resume from
+whenever the process dies. A file that the journal does not name belongs to work that will be done again.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from migrate.cluster.ring import TokenRange
+from migrate.errors import InputError
+from migrate.state.files import disk_error, file_name, replacing
+from migrate.state.units import Cursor, KeyList, OutputFile, Receipt, Tally, Task, WorkUnit, share_done
+
+VERSION = 1
+_FILE = "journal.sqlite"
+_TABLES = f"""
+    CREATE TABLE facts (tbl TEXT, name TEXT, value TEXT, PRIMARY KEY (tbl, name));
+    CREATE TABLE units (id INTEGER PRIMARY KEY AUTOINCREMENT, task TEXT, tbl TEXT, work TEXT, receipt TEXT);
+    CREATE INDEX units_of_task ON units (task, tbl);
+    CREATE TABLE files (path TEXT PRIMARY KEY, task TEXT, tbl TEXT, kind TEXT, rows INTEGER);
+    CREATE INDEX files_of_task ON files (task, tbl);
+    PRAGMA user_version = {VERSION};
+"""
+_SHOWN = frozenset({"rejects", "deleted"})  # kinds of file that are for people, kept out of state/
+
+
+def state_folder(directory: Path, keyspace: str) -> Path:
+    return directory / "state" / file_name(keyspace)
+
+
+def state_folders(directory: Path) -> list[Path]:
+    return sorted(path.parent for path in directory.glob(f"state/*/{_FILE}"))
+
+
+@contextmanager
+def open_journal(directory: Path, keyspace: str) -> Iterator[Journal]:
+    """The journal, made if it is new, for this process alone."""
+    folder = state_folder(directory.absolute(), keyspace)
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock = FileLock(folder / "lock", blocking=False).acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is already moving {keyspace} in {directory}. Watch it with `status`, or stop it first."
+        ) from None
+    except OSError as error:
+        raise disk_error(folder, error) from error
+    with lock:
+        if not (folder / _FILE).exists():
+            with replacing(folder / _FILE) as file, closing(sqlite3.connect(":memory:")) as blank:
+                blank.executescript(_TABLES)
+                file.write(blank.serialize())
+        with closing(Journal(folder)) as journal:
+            yield journal
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.directory = folder.parent.parent
+        self._db = sqlite3.connect(folder / _FILE, timeout=30, isolation_level=None, check_same_thread=False)
+        ((version,),) = self._run("PRAGMA user_version")
+        if version > VERSION:
+            raise InputError(f"{folder / _FILE} was written by a later release. Upgrade keyspaces-migrate.")
+        if version < 1 or self._run("PRAGMA quick_check") != [("ok",)]:
+            raise self._damaged("it is cut short or overwritten")
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._run("SAVEPOINT change")
+        try:
+            yield
+            self._run("RELEASE change")
+        except BaseException:
+            self._db.rollback()
+            raise
+
+    def facts(self, table: str = "") -> dict[str, Any]:
+        """What is known about a table, or about the whole migration."""
+        rows = self._run("SELECT name, value FROM facts WHERE tbl = ?", table)
+        return {name: self._parse(value) for name, value in rows}
+
+    def note(self, table: str = "", **facts: Any) -> None:
+        with self.transaction():
+            for name, value in facts.items():
+                self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", table, name, json.dumps(value))
+
+    def tasks(self) -> list[Task]:
+        return [Task(*row) for row in self._run("SELECT DISTINCT task, tbl FROM units ORDER BY task, tbl")]
+
+    def add_units(self, task: Task, works: Iterable[TokenRange | KeyList], first: Receipt | None = None) -> None:
+        """`first` is a receipt for the first of them to start from."""
+        with self.transaction():
+            for work in works:
+                fields = [work.low, work.high] if isinstance(work, TokenRange) else [self._name(work.path), work.group]
+                row = *task, json.dumps(fields), _receipt_text(first or Receipt())
+                self._run("INSERT INTO units VALUES (NULL, ?, ?, ?, ?)", *row)
+                first = None
+
+    def units(self, task: Task) -> list[tuple[WorkUnit, Receipt]]:
+        units = []
+        for id, work, text in self._run("SELECT id, work, receipt FROM units WHERE task = ? AND tbl = ?", *task):
+            first, second = self._parse(work)
+            piece = KeyList(self.directory / first, second) if isinstance(first, str) else TokenRange(first, second)
+            receipt = _receipt_from(self._parse(text))
+            units.append((WorkUnit(id, task, piece, receipt.cursor), receipt))
+        return units
+
+    def tally(self, task: Task) -> Tally:
+        tally = Tally()
+        for unit, receipt in self.units(task):
+            tally.total.add(receipt)
+            tally.units += 1
+            tally.units_done += receipt.done
+            tally.covered += share_done(unit.work, receipt)
+        return tally
+
+    def checkpoint(self, receipts: Mapping[int, Receipt], files: Iterable[OutputFile]) -> None:
+        with self.transaction():
+            for id, later in receipts.items():
+                ((text,),) = self._run("SELECT receipt FROM units WHERE id = ?", id)
+                receipt = _receipt_from(self._parse(text))
+                receipt.add(later)
+                self._run("UPDATE units SET receipt = ? WHERE id = ?", _receipt_text(receipt), id)
+            for file in files:
+                row = self._name(file.path), *file.task, file.kind, file.rows
+                self._run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *row)
+
+    def new_file(self, task: Task, kind: str) -> Path:
+        return new_file(self.folder, task, kind)
+
+    def files(self, task: Task, kind: str) -> list[OutputFile]:
+        rows = self._run("SELECT path, rows FROM files WHERE task = ? AND tbl = ? AND kind = ?", *task, kind)
+        return [OutputFile(task, kind, self.directory / path, count) for path, count in rows]
+
+    def paths(self, task: Task, kind: str) -> list[Path]:
+        return [file.path for file in self.files(task, kind)]
+
+    def forget_files(self, task: Task, kind: str) -> None:
+        """They stay on disk until `sweep`, so that the change can be part of a transaction."""
+        self._run("DELETE FROM files WHERE task = ? AND tbl = ? AND kind = ?", *task, kind)
+
+    def sweep(self, task: Task, kind: str) -> None:
+        """Remove the files of this kind that the journal does not name."""
+        known = set(self.paths(task, kind))
+        folder = _output_folder(self.folder, task, kind)
+        for path in [*folder.glob(f"{task.kind}-*.parquet"), *folder.glob(".*.partial")]:
+            if path not in known:
+                path.unlink()
+
+    def clear(self, task: Task) -> None:
+        """Forget a task, and remove its files, except for the rows that it deleted from the target."""
+        with self.transaction():
+            self._run("DELETE FROM units WHERE task = ? AND tbl = ?", *task)
+            self._run("DELETE FROM files WHERE task = ? AND tbl = ?", *task)
+        for folder in (self.folder / task.kind / file_name(task.table)).glob("*"):
+            self.sweep(task, folder.name)
+        self.sweep(task, "rejects")
+
+    def forget_table(self, table: str) -> None:
+        for task in self.tasks():
+            if task.table == table:
+                self.clear(task)
+        self._run("DELETE FROM facts WHERE tbl = ?", table)
+
+    def _name(self, path: Path) -> str:
+        return str(path.relative_to(self.directory))
+
+    def _run(self, sql: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(sql, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+                raise self._damaged(str(error)) from error
+            raise disk_error(self.folder / _FILE, error) from error
+
+    def _parse(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except (TypeError, ValueError) as error:
+            raise self._damaged("an entry cannot be read") from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"The state file {self.folder / _FILE} is damaged: {cause}. Nothing was written. Remove {self.folder}, then "
+            "either run `verify --repair` to finish from what the target holds, or `reset` and copy again."
+        )
+
+
+def new_file(state: Path, task: Task, kind: str) -> Path:
+    return _output_folder(state, task, kind) / f"{task.kind}-{uuid.uuid4().hex}.parquet"
+
+
+def _output_folder(state: Path, task: Task, kind: str) -> Path:
+    if kind in _SHOWN:
+        return state.parent.parent / kind / file_name(task.table)
+    return state / task.kind / file_name(task.table) / kind
+
+
+def _receipt_text(receipt: Receipt) -> str:
+    cursor = receipt.cursor
+    key = cursor and cursor.key and [None if cell is None else cell.hex() for cell in cursor.key]
+    fields = {
+        "counts": receipt.counts,
+        "last_expiry": receipt.last_expiry,
+        "notes": receipt.notes,
+        "done": receipt.done,
+    }
+    return json.dumps({"token": cursor and cursor.token, "key": key, **fields})
+
+
+def _receipt_from(fields: dict[str, Any]) -> Receipt:
+    key = fields["key"] and tuple(None if cell is None else bytes.fromhex(cell) for cell in fields["key"])
+    cursor = None if fields["token"] is None else Cursor(fields["token"], key)
+    return Receipt(cursor, Counter(fields["counts"]), fields["last_expiry"], fields["notes"], fields["done"])

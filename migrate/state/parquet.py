@@ -1,0 +1,76 @@
+"""Versioned Parquet files. Each one's schema metadata names its format and the version of that format."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from migrate.cql.cells import Cells, offsets
+from migrate.cql.kernels import Bools, Ints
+from migrate.errors import InputError
+from migrate.state.files import replacing
+from migrate.state.units import KeyList
+
+_FORMAT, _VERSION = b"keyspaces_migrate.format", b"keyspaces_migrate.version"
+_KEYS_PER_UNIT = 5_000
+
+
+def versioned(format: str, version: int, fields: Iterable[tuple[str, pa.DataType]]) -> pa.Schema:
+    return pa.schema(fields, metadata={_FORMAT: format, _VERSION: str(version)})
+
+
+def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], rows_per_group: int | None = None) -> int:
+    """Returns the number of rows. Keys and hashes never repeat, so dictionaries and statistics would only cost time."""
+    rows = 0
+    with replacing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as out:
+        for table in tables:
+            if len(table):
+                out.write_table(table if table.schema == schema else table.cast(schema), rows_per_group)
+                rows += len(table)
+    return rows
+
+
+def write_key_lists(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> list[KeyList]:
+    write(path, schema, tables, _KEYS_PER_UNIT)
+    with opened(path) as file:
+        return [KeyList(path, group) for group in range(file.num_row_groups)]
+
+
+def read(paths: Iterable[Path], expected: pa.Schema, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    for path in paths:
+        with opened(path, expected) as file:
+            yield from (pa.Table.from_batches([batch]) for batch in file.iter_batches(columns=columns))
+
+
+def read_key_list(keys: KeyList) -> pa.Table:
+    with opened(keys.path) as file:
+        return file.read_row_group(keys.group, use_threads=False)
+
+
+@contextmanager
+def opened(path: Path, expected: pa.Schema | None = None) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path) as file:
+            found = file.schema_arrow.metadata or {}
+            if expected is not None and any(found.get(key) != expected.metadata[key] for key in (_FORMAT, _VERSION)):
+                raise InputError(f"{path} is not in a format that this release reads. Upgrade keyspaces-migrate.")
+            yield file
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"{path} is missing or damaged: {error}. Restore it, or start in a new --dir.") from error
+
+
+def binary_column(packed: Cells) -> pa.Array:
+    """The result of `Cells.pack`, without a copy."""
+    bounds = pa.py_buffer(offsets(packed.lengths).astype(np.int32))
+    return pa.Array.from_buffers(pa.binary(), len(packed), [None, bounds, pa.py_buffer(packed.data)])
+
+
+def key_cells(column: pa.ChunkedArray, width: int) -> Cells:
+    return Cells.of(column.to_pylist()).fields(width)
+
+
+def list_column(values: Ints, counts: Ints, null: Bools) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets(counts).astype(np.int32), values, mask=pa.array(null))
