@@ -12,11 +12,7 @@ def check(job: Job) -> None:
       keyspaces-migrate check shop.yaml
     """
     with job.migration() as migration:
-        from migrate.report.check import show_check, show_errors
+        from migrate.report.check import show_check
         from migrate.steps.check import check
 
-        result = check(migration)
-    try:
-        finish(result, job.json, show_check)
-    finally:
-        show_errors(result)
+        finish(check(migration), job.json, show_check)

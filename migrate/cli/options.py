@@ -10,7 +10,7 @@ from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Protocol, TypeVar
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 if TYPE_CHECKING:
     from migrate.cluster.login import Prompt
@@ -22,6 +22,16 @@ Source = Annotated[str | None, Option("--source", metavar="URL", help="The clust
 Directory = Annotated[Path, Option("--dir", metavar="DIR", help="Where state, samples and reports go.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and change nothing.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Worker processes. Default: one a core, up to 4.")]
+WriteUnits = Annotated[
+    int | None, Option(metavar="N", min=1, help="Write units a second over all tables. Default: what the target takes.")
+]
+
+
+def share(value: float | None) -> float | None:
+    if value is not None and not 0 < value <= 1:
+        raise BadParameter("a share is above 0 and at most 1, as in 0.01 for one row in a hundred.")
+    return value
 
 
 @dataclass(frozen=True)
@@ -90,11 +100,14 @@ R = TypeVar("R", bound=Result)
 
 
 def finish(result: R, as_json: bool, show: Callable[[R], None]) -> NoReturn:
-    """Print a step's result, as JSON or through `show`, and exit with its code."""
+    """Print a step's result, as JSON or through `show`, then any errors that it lists, and exit with its code."""
+    from migrate.report.outcomes import show_errors
+
     if as_json:
         print_json(result.to_json())
     else:
         show(result)
+    show_errors(getattr(result, "errors", ()))
     raise Exit(int(result.exit_code))
 
 

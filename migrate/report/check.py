@@ -7,7 +7,7 @@ from typing import Any
 
 from migrate.cluster.health import Check, Status
 from migrate.errors import ExitCode
-from migrate.report.console import note, plain, say, table
+from migrate.report.console import plain, say, table
 
 _STYLES = {Status.OK: "green", Status.SKIPPED: "dim", Status.WARNING: "yellow", Status.FAILED: "bold red"}
 
@@ -43,8 +43,3 @@ def show_check(result: CheckResult) -> None:
     verdict = "Ready" if result.exit_code is ExitCode.CLEAN else "Not ready"
     say()
     say(f"{verdict}: {', '.join(f'{counts[status]} {status}' for status in Status if counts[status])}.", "bold")
-
-
-def show_errors(result: CheckResult) -> None:
-    for error in result.errors:
-        note(f"Error: {error}")

@@ -1,0 +1,33 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from migrate.cli.options import Job, Workers, WriteUnits, finish, share, takes_playbook
+
+
+@takes_playbook
+def copy(
+    job: Job,
+    write_units: WriteUnits = None,
+    workers: Workers = None,
+    fraction: Annotated[
+        float,
+        Option(metavar="SHARE", callback=share, help="A pilot: copy this share, such as 0.01.", show_default=False),
+    ] = 1,
+    engine: Annotated[Literal["local"], Option(help="Where the workers run.")] = "local",
+) -> None:
+    """Copy the rows, keeping each cell's expiry.
+
+    Waits until the tables are ACTIVE, then writes at LOCAL_QUORUM. Rows that the target cannot hold go to a rejects
+    file. After an interrupt or a crash, the same command carries on, and tries earlier rejects again.
+
+    \b
+    Example:
+      keyspaces-migrate copy shop.yaml --write-units 20000
+      keyspaces-migrate copy shop.yaml --fraction 0.01
+    """
+    with job.migration(write_units=write_units, workers=workers) as migration:
+        from migrate.report.copy import show_copy
+        from migrate.steps.copy import copy
+
+        finish(copy(migration, fraction=fraction), job.json, show_copy)

@@ -1,0 +1,104 @@
+"""A keyspace on the move: each table's two sides, the workers, and what the journal knows about writes to the target."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from migrate.cluster.session import Session
+from migrate.config.playbook import Playbook
+from migrate.engines.coordinator import Outcome
+from migrate.engines.engine import Engine
+from migrate.engines.job import Assignment, Job
+from migrate.errors import InputError
+from migrate.keyspaces import limits
+from migrate.load.catalog import enable_ttl
+from migrate.load.side import Side
+from migrate.plan.table_plan import TablePlan
+from migrate.state.journal import Journal
+from migrate.state.units import Receipt, Task
+
+
+@dataclass(frozen=True)
+class Pair:
+    plan: TablePlan
+    source: Side
+    target: Side
+    pins: dict[str, str]  # what saved progress depends on, by the name that an error gives it
+    capacity: int | None  # write units a second, where the target says
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+    def refuse_changes(self, before: dict[str, str], remedy: str) -> None:
+        if changes := [
+            f"{name} was {before.get(name)}, and is now {now}"
+            for name, now in self.pins.items()
+            if before.get(name) != now
+        ]:
+            raise InputError(f"Cannot go on with {self.name}: its {'; its '.join(changes)}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Move:
+    playbook: Playbook
+    pairs: list[Pair]
+    engine: Engine
+    target: Session
+    notify: Callable[[str], None]
+
+    @property
+    def journal(self) -> Journal:
+        return self.engine.journal
+
+    def notice_crashes(self) -> None:
+        """A run that died while writing may have sent more than its receipts say."""
+        for pair in self.pairs:
+            if self.journal.facts(pair.name).get("writing"):
+                self.journal.note(pair.name, writing=False, doubtful=True, cut_off_at=time.time())
+
+    def refuse_after_cutover(self) -> None:
+        if self.journal.facts().get("cutover_at"):
+            raise InputError(
+                f"The cut-over of {self.playbook.keyspace} is on record, so the target may hold newer data than the "
+                "source. Nothing was written. If the application is back on the source, run `cutover --undo`."
+            )
+
+    def writing(
+        self, kind: str, pair: Pair, job: Job, on_receipt: Callable[[Receipt], None] | None = None
+    ) -> tuple[Pair, Assignment]:
+        def turn_ttl_on(_: str) -> None:
+            self.notify(f"{pair.name} has expiring cells: turning TTL on for the target table, which cannot be undone")
+            enable_ttl(self.target, pair.plan.target)
+
+        usual = limits.NEW_TABLE_WRITE_UNITS if pair.target.site.capabilities.limited else math.inf
+        rate = self.playbook.write_units or pair.capacity or usual
+        return pair, Assignment(Task(kind, pair.name), job, rate, turn_ttl_on, on_receipt)
+
+    def write(self, activity: str, work: Sequence[tuple[Pair, Assignment]]) -> Outcome:
+        """Run jobs that write. Counters wait until increments that an earlier run left in flight have landed."""
+        settled = {pair.name: self._settled_at(pair) for pair, _ in work}
+        now = time.time()
+        outcome = self._write(activity, [each for pair, each in work if settled[pair.name] <= now])
+        if later := [each for pair, each in work if settled[pair.name] > now]:
+            self.engine.wait("letting interrupted counter updates settle", max(settled.values()))
+            outcome.errors |= self._write(activity, later).errors
+        return outcome
+
+    def _settled_at(self, pair: Pair) -> float:
+        if not pair.plan.target.has_counters:
+            return 0
+        return float(self.journal.facts(pair.name).get("cut_off_at", 0)) + pair.plan.settle_seconds
+
+    def _write(self, activity: str, assignments: list[Assignment]) -> Outcome:
+        def record(outcome: Outcome) -> None:
+            with self.journal.transaction():
+                for each in assignments:
+                    doubt = {"doubtful": True, "cut_off_at": time.time()} if each.task in outcome.cut_off else {}
+                    self.journal.note(each.task.table, writing=False, **doubt)
+
+        with self.journal.transaction():
+            for each in assignments:
+                self.journal.note(each.task.table, writing=True)
+        return self.engine.run(activity, assignments, record)

@@ -1,0 +1,90 @@
+"""Rows of one side as batches, with every expiry filled in: read, recovered, or else guessed and counted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from migrate.config.playbook import UnknownTtl
+from migrate.cql.batch import NEVER, Batch, Part
+from migrate.cql.cells import Cells
+from migrate.cql.kernels import Ints
+from migrate.engines.worker import Worker
+from migrate.load.future import FutureReader
+from migrate.load.selection import Selection
+from migrate.load.side import Side
+from migrate.state.units import Receipt
+
+_PAGE_BYTES = 2 * 2**20
+_BYTES_PER_CELL = 16  # its position and length
+_MOST_ROWS, _FIRST_ROWS, _FEWEST_TIMED_ROWS = 5000, 8, 16
+_PAGE_SECONDS = 2  # from a read until its rows are dealt with, which is the work that a crash repeats
+
+
+@dataclass
+class Page:
+    batches: list[Batch]
+    receipt: Receipt = field(default_factory=Receipt)
+
+
+class PageSize:
+    """How many rows to ask for next. It starts small, because rows can be a megabyte each."""
+
+    def __init__(self, worker: Worker, side: Side) -> None:
+        limit = worker.orders.rows_per_second if side.is_source else None
+        self._most = min(max(limit // 10, 1), _MOST_ROWS) if limit else _MOST_ROWS
+        self._ceiling = float(self._most)
+        self.rows = min(_FIRST_ROWS, self._most)
+
+    def succeeded(self, cells: Cells, seconds: float) -> None:
+        self._ceiling = min(self._ceiling * 1.1, self._most)
+        if count := len(cells):
+            by_memory = _PAGE_BYTES * count / (len(cells.data) + _BYTES_PER_CELL * cells.starts.size)
+            by_time = max(count * _PAGE_SECONDS / max(seconds, 1e-3), _FEWEST_TIMED_ROWS)
+            self.rows = max(int(min(8 * self.rows, self._ceiling, by_memory, by_time)), 1)
+
+    def failed(self) -> None:
+        self.rows = max(self.rows // 2, 1)
+        self._ceiling = self.rows
+
+
+class Reader:
+    def __init__(self, worker: Worker, side: Side) -> None:
+        self.worker = worker
+        self.side = side
+        self.pool = worker.pool(side.site)
+        self.selection = Selection(side)
+        self.parts = side.parts
+        self._future = FutureReader(worker, side) if side.sees_future else None
+
+    async def batch(self, part: Part, cells: Cells, read_at: float, counts: Counter[str], *, scanned: bool) -> Batch:
+        """Adds to `counts` the rows with a readable TTL, and those with an expiry that had to be guessed."""
+        batch = self.selection.batch(part, cells, read_at)
+        if part.table.has_counters:
+            return batch
+        counts["expiring"] += int(batch.expiring.sum())
+        hidden = [index for index, column in enumerate(part.values) if column.name in self.side.unreadable]
+        rows = np.flatnonzero(batch.key_only | batch.values[:, hidden].present.any(axis=1))
+        if not len(rows):
+            return batch
+        if self._future:
+            rows = await self._future.recover(
+                batch, rows, hidden, cells[:, -1] if scanned and not part.static else None
+            )
+        counts["unknown_expiry"] += len(rows)
+        self._guess(batch, rows, hidden)
+        batch.settle_row_expiries()
+        return batch
+
+    def _guess(self, batch: Batch, rows: Ints, hidden: list[int]) -> None:
+        guesses = np.full(len(rows), NEVER)
+        if self.side.unknown_ttl is UnknownTtl.DEFAULT and batch.part.table.default_ttl:
+            guesses[:] = int(batch.read_at) + batch.part.table.default_ttl
+        elif self.side.unknown_ttl is UnknownTtl.ROW:
+            readable = batch.values.present[rows]
+            readable[:, hidden] = False
+            last = np.max(batch.last_expiries()[rows], axis=1, where=readable, initial=0)
+            guesses = np.where(readable.any(axis=1), last, NEVER)
+        batch.row_expiries[rows] = guesses
+        for column in hidden:
+            batch.expiries[rows, column] = np.where(batch.values[rows, column].present, guesses, NEVER)

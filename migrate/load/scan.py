@@ -1,0 +1,125 @@
+"""Scanning a token range, a page at a time, from wherever an earlier scan stopped."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from migrate.cluster.retry import FAILURES, Patience
+from migrate.cluster.ring import Ring, TokenRange
+from migrate.cql.cells import Cells
+from migrate.cql.schema import Table
+from migrate.load.reader import Page, PageSize, Reader
+from migrate.load.selection import Where, known_part, names, token_of, where
+from migrate.state.units import Cursor, Key, Receipt
+from migrate.wire.messages import ErrorCode, Read, RequestError, Rows
+
+_SLOW_SECONDS = 1  # a source that takes this long over a page gets as long again to rest
+_SHRINKING = FAILURES | {ErrorCode.CONNECTION_LOST}
+
+
+class Scanner:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._table = reader.side.table
+        self._ring = Ring.of(reader.side.site.partitioner)
+        self._size = PageSize(reader.worker, reader.side)
+
+    async def pages(self, tokens: TokenRange, cursor: Cursor | None = None) -> AsyncGenerator[Page]:
+        """Each page's receipt has the cursor after it. The last page may be empty, and its cursor is the range's end."""
+        reader = self._reader
+        previous = cursor.key if cursor and reader.side.site.capabilities.ordered_scans else None
+        for clause in await self._clauses(tokens, cursor):
+            read: Read | None = Read(clause.values)
+            while read:
+                began = time.monotonic()
+                receipt = Receipt()
+                rows, read_at = await self._read(f"{reader.selection.cql} WHERE {clause.text}", read, previous, receipt)
+                read = replace(read, paging_state=rows.paging_state) if rows.paging_state is not None else None
+                cells = whole = rows.cells()
+                if len(cells) and reader.selection.key(cells, 0) == previous:
+                    cells = cells[1:]
+                if not len(cells):
+                    continue
+                page = await self._page(cells, read_at, previous, receipt)
+                previous = reader.selection.key(cells, -1)
+                receipt.cursor = Cursor(self._ring.decode(cells.value(-1, -1)), previous)
+                yield page
+                self._size.succeeded(whole, time.monotonic() - began)
+        yield Page([], Receipt(Cursor(tokens.high)))
+
+    async def _page(self, cells: Cells, read_at: float, previous: Key | None, receipt: Receipt) -> Page:
+        reader, size = self._reader, len(self._table.partition_key)
+        page = Page([], receipt)
+        for part in reader.parts:
+            wanted = reader.selection.holds(part, cells)
+            if part.static:  # every row repeats them, and the partition's first will do
+                partitions = cells[:, :size].pack().hashes()
+                wanted[1:] &= partitions[1:] != partitions[:-1]
+                wanted[0] &= previous is None or previous[:size] != cells[:, :size].row(0)
+            if wanted.any():
+                picked = cells if wanted.all() else cells[np.flatnonzero(wanted)]
+                page.batches.append(await reader.batch(part, picked, read_at, receipt.counts, scanned=True))
+        return page
+
+    async def _read(self, cql: str, read: Read, after: Key | None, receipt: Receipt) -> tuple[Rows, float]:
+        """Waits happen while the leave to read is held, so a struggling cluster sees fewer scans at once."""
+        reader, side = self._reader, self._reader.side
+        partition = after and reader.parts[0].describe(after[: len(self._table.partition_key)])
+        near = f" at or after partition {partition}" if partition else ""
+        patience = Patience(f"read {side.label}{near}", reader.worker.orders.retry_seconds)
+        size = self._size.rows
+        async with reader.worker.reading(size, source=side.is_source):
+            while True:
+                read_at, size = time.time(), min(size, self._size.rows)
+                try:
+                    rows = await reader.pool.read(cql, replace(read, page_size=size))
+                except RequestError as error:
+                    if error.code in _SHRINKING:
+                        self._size.failed()
+                    if error.code in FAILURES and not side.site.capabilities.limited and partition:
+                        receipt.notes = [f"pages were made smaller after a failed read{near}"]
+                    await patience.wait(error)
+                    continue
+                if side.is_source and (took := time.time() - read_at) > _SLOW_SECONDS:
+                    await asyncio.sleep(took)
+                return rows, read_at
+
+    async def _clauses(self, tokens: TokenRange, cursor: Cursor | None) -> list[Where]:
+        """What is left of a range. Paging states do not outlive a process, so a cursor is a primary key."""
+        clauses: list[Where] = []
+        low = cursor.token if cursor else tokens.low
+        if cursor and cursor.key and self._reader.side.site.capabilities.ordered_scans:
+            clauses += _rest_of_partition(self._table, cursor.key)
+            clauses += [where(self._table.partition_key, key) for key in await self._later_twins(low, cursor.key)]
+        elif cursor and cursor.key:
+            low -= 1  # rows come in no promised order, so this token is read again
+        if low < tokens.high:
+            token = token_of(self._table)
+            clauses.append(Where(f"{token} > ? AND {token} <= ?", tuple(map(self._ring.encode, (low, tokens.high)))))
+        return clauses
+
+    async def _later_twins(self, token: int, key: Key) -> list[Key]:
+        """Partitions that share the cursor's token and sort after it."""
+        table, reader = self._table, self._reader
+        cql = f"SELECT DISTINCT {names(table.partition_key)} FROM {table.cql_name} WHERE {token_of(table)} = ?"
+        pages = reader.pool.pages(cql, Read([self._ring.encode(token)]), f"read {reader.side.label}")
+        ours = _stored(key[: len(table.partition_key)])
+        return [twin async for page in pages for twin in page.values() if _stored(twin) > ours]
+
+
+def _rest_of_partition(table: Table, key: Key) -> Iterator[Where]:
+    """One step for each clustering column, innermost first. A tuple comparison goes wrong where orders are mixed."""
+    known = known_part(key)
+    if len(known) < len(key):  # nothing compares with null; the cursor's own row comes first, and is skipped
+        yield where(table.primary_key, known)
+    for at in reversed(range(len(table.partition_key), len(known))):
+        yield where(table.primary_key, known[:at], ("<" if table.primary_key[at].descending else ">", known[at]))
+
+
+def _stored(partition_key: Key) -> bytes:
+    """The bytes by which Cassandra orders partitions of one token."""
+    parts = [part or b"" for part in partition_key]
+    return parts[0] if len(parts) == 1 else b"".join(len(part).to_bytes(2) + part + b"\0" for part in parts)

@@ -1,0 +1,123 @@
+"""The SELECT that reads a table's cells with their TTLs, and its result as batches."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from migrate.cql.batch import NEVER, Batch, Part
+from migrate.cql.canonical import changed_by_binding
+from migrate.cql.cells import Cells, offsets
+from migrate.cql.kernels import Bools, Ints
+from migrate.cql.quoting import quote_name
+from migrate.cql.schema import Column, Table
+from migrate.cql.values import literal
+from migrate.load.side import Side
+from migrate.state.units import Key
+
+
+@dataclass(frozen=True)
+class Where:
+    text: str
+    values: tuple[bytes | None, ...]
+
+
+def where(columns: Sequence[Column], equal: Key, *bounds: tuple[str, bytes | None]) -> Where:
+    """The first columns equal to `equal`, and the next one within `bounds`, such as (">", value)."""
+    terms = [(column, "=", value) for column, value in zip(columns, equal, strict=False)]
+    terms += [(columns[len(equal)], operator, value) for operator, value in bounds]
+    texts, values = [], []
+    for column, operator, value in terms:
+        if column.type.is_collection and changed_by_binding(Cells.of([value]), column.type)[0]:
+            texts.append(f"{quote_name(column.name)} {operator} {literal(value, column.type)}")
+        else:
+            texts.append(f"{quote_name(column.name)} {operator} ?")
+            values.append(value)
+    return Where(" AND ".join(texts), tuple(values))
+
+
+def names(columns: Iterable[Column]) -> str:
+    return ", ".join(quote_name(column.name) for column in columns)
+
+
+def token_of(table: Table) -> str:
+    return f"token({names(table.partition_key)})"
+
+
+def known_part(key: Key) -> Key:
+    """A key up to its first null: a static-only row has no clustering key, and a COMPACT STORAGE row may lack some."""
+    return key[: key.index(None)] if None in key else key
+
+
+class Selection:
+    """Its result has the table's columns, then the TTLs that can be read, then the token."""
+
+    def __init__(self, side: Side) -> None:
+        table = self._table = side.table
+        timed = [column for column in table.statics + table.regulars if column.name not in side.unreadable]
+        timed = [] if table.has_counters else timed
+        ttls = "".join(f", TTL({quote_name(column.name)})" for column in timed)
+        self.cql = f"SELECT {names(table.columns)}{ttls}, {token_of(table)} FROM {table.cql_name}"
+        self.width = len(table.columns) + len(timed) + 1
+        self._places = {column.name: index for index, column in enumerate(table.columns)}
+        self._ttl_places = {column.name: index for index, column in enumerate(timed, len(table.columns))}
+
+    def key(self, cells: Cells, row: int) -> Key:
+        return cells[:, : len(self._table.primary_key)].row(row)
+
+    def holds(self, part: Part, cells: Cells) -> Bools:
+        """Which rows of a result have anything for this part."""
+        if part.static:
+            found: Bools = cells[:, [self._places[column.name] for column in part.values]].present.any(axis=1)
+            return found
+        return ~self._static_only(cells)
+
+    def batch(self, part: Part, cells: Cells, read_at: float) -> Batch:
+        """Expiries that cannot be read are left at NEVER. Whole seconds on both ends keep a TTL from losing one."""
+        batch = Batch(
+            part,
+            cells[:, [self._places[column.name] for column in part.columns]],
+            np.full((len(cells), len(part.values)), NEVER),
+            np.full(len(cells), NEVER),
+            self._static_only(cells) if part.static else np.ones(len(cells), bool),
+            read_at,
+        )
+        for index, column in enumerate(part.values):
+            if column.name not in self._ttl_places:
+                continue
+            ttls = cells[:, self._ttl_places[column.name]]
+            if column.type.is_multi_cell:
+                _set_element_expiries(batch, index, ttls)
+            elif ttls.present.any():
+                batch.expiries[:, index] = _expiries(ttls, read_at)
+        batch.settle_row_expiries()
+        return batch
+
+    def _static_only(self, cells: Cells) -> Bools:
+        if not self._table.statics:
+            return np.zeros(len(cells), bool)
+        return ~cells[:, len(self._table.partition_key)].present
+
+
+def _expiries(ttls: Cells, read_at: float) -> Ints:
+    return np.where(ttls.present, int(read_at) + ttls.integers(), NEVER)
+
+
+def _set_element_expiries(batch: Batch, column: int, ttls: Cells) -> None:
+    """From lists with a TTL, or a null, for each element of a collection or each field of a user type."""
+    rows = np.flatnonzero(ttls.lengths > 4 + 4 * ttls.head(4).integers())
+    if not len(rows):
+        return
+    type = batch.part.values[column].type
+    if type.is_collection:
+        slots, counts = ttls[rows].elements()
+        expiries = _expiries(slots[:, 0], batch.read_at)
+    else:
+        present = batch.values[rows, column].fields(len(type.args)).present
+        counts = np.count_nonzero(present, axis=1)
+        expiries = _expiries(ttls[rows].skip(4).fields(len(type.args))[present], batch.read_at)
+    bounds = offsets(counts)
+    first, last = np.minimum.reduceat(expiries, bounds[:-1]), np.maximum.reduceat(expiries, bounds[:-1])
+    batch.expiries[rows, column] = last
+    for index in np.flatnonzero(first != last):
+        batch.set_element_expiries(rows[index], column, expiries[bounds[index] : bounds[index + 1]])

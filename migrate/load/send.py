@@ -1,0 +1,111 @@
+"""Sending each of a set of writes once, at the pace that the budget, the table and each partition allow."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from migrate.cluster.retry import THROTTLES
+from migrate.cql.batch import NEVER
+from migrate.cql.cells import offsets
+from migrate.cql.kernels import Hashes, Ints
+from migrate.engines.worker import Worker
+from migrate.keyspaces import limits
+from migrate.load.pace import PartitionPacer
+from migrate.load.side import Side
+from migrate.wire.messages import RequestError
+from migrate.wire.splice import TIMESTAMP, Bound
+
+_EARLY_SECONDS = 0.05  # a write may go this much before its partition's turn, so that they go in bunches
+_STALE_SECONDS = 3600  # the service refuses timestamps from two days back
+
+
+class StaleReadError(Exception):
+    """The rows were read so long ago, as before a long pause, that they must be read again."""
+
+
+@dataclass
+class Sent:
+    """By position among the writes that were given."""
+
+    errors: dict[int, RequestError] = field(default_factory=dict)
+    expired: list[int] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    held: int | None = None  # a write that waited long for its partition
+
+
+class Sender:
+    def __init__(self, worker: Worker, target: Side, name: str) -> None:
+        self.accepted = 0  # write units, ever
+        self._worker = worker
+        self._name = name
+        self._pool = worker.pool(target.site)
+        self._pacer = PartitionPacer() if target.site.capabilities.limited else None
+        self._turn = asyncio.Lock()  # one request for budget at a time, so that grants cannot pile up into a burst
+        self._grant = 1
+        self._reported = 0
+        self._throttled = 0
+
+    async def send(self, bound: Bound, expiries: Ints, units: Ints, partitions: Hashes, *, batched: bool) -> Sent:
+        sent = Sent()
+        order, due = np.arange(len(bound)), np.zeros(len(bound))
+        if self._pacer:
+            due = self._pacer.schedule(partitions, units, time.monotonic())
+            if (wait := due.max() - time.monotonic()) > 0:
+                order = np.argsort(due, kind="stable")
+                bound, expiries, units = bound[order], expiries[order], units[order]
+                sent.held = int(order[-1]) if wait > 1 else None
+            due = np.sort(due)
+        spent = offsets(units)
+        flights = []
+        at = 0
+        while at < len(bound):
+            if (wait := due[at] - time.monotonic()) > 0:
+                with self._worker.waiting("one partition's limit of 1,000 write units a second"):
+                    await asyncio.sleep(wait)
+            async with self._turn:
+                affordable = np.searchsorted(spent, spent[at] + self._grant, "right") - 1
+                end = max(min(affordable, np.searchsorted(due, time.monotonic() + _EARLY_SECONDS)), at + 1)
+                await self._take(int(spent[end] - spent[at]))
+            span = slice(at, end)
+            flight = self._fly(bound[span], expiries[span], units[span], order[span], batched, sent)
+            flights.append(asyncio.create_task(flight))
+            at = end
+        with self._worker.waiting("target replies"):
+            for result in await asyncio.gather(*flights, return_exceptions=True):
+                if result is not None:
+                    raise result
+        return sent
+
+    async def _take(self, units: int) -> None:
+        news = self.accepted - self._reported, self._throttled
+        self._reported, self._throttled = self.accepted, 0
+        self._grant = await self._worker.may_write(self._name, units, *news)
+
+    async def _fly(self, bound: Bound, expiries: Ints, units: Ints, places: Ints, batched: bool, sent: Sent) -> None:
+        taken = int(units.sum())
+        try:
+            now = time.time()
+            if TIMESTAMP in bound.statements[0].slots and bound.timestamps.min() < (now - _STALE_SECONDS) * 1e6:
+                raise StaleReadError
+            if expiries.min() < NEVER:
+                ttls = np.minimum(expiries - int(now), limits.MAX_TTL_SECONDS)
+                bound = replace(bound, ttls=np.where(expiries == NEVER, 0, ttls))
+                if not (alive := ttls > 0).all():  # a TTL of 0 would mean forever
+                    sent.expired += places[~alive].tolist()
+                    bound, units, places = bound[alive], units[alive], places[alive]
+            errors = await self._pool.execute(bound, batched=batched) if len(bound) else {}
+        finally:
+            self._worker.written(taken)
+        accepted = int(units.sum())
+        for index, error in errors.items():
+            assert isinstance(error, RequestError)
+            sent.errors[int(places[index])] = error
+            accepted -= int(units[index])
+            if error.code in THROTTLES:
+                sent.counts["throttles"] += 1
+                self._throttled += int(units[index])
+        self.accepted += accepted
+        sent.counts["write_units"] += accepted

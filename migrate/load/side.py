@@ -1,0 +1,43 @@
+"""One table on one cluster, and what that cluster can tell about its expiries."""
+
+from dataclasses import dataclass, replace
+
+from migrate.cluster.site import Site
+from migrate.config.playbook import UnknownTtl
+from migrate.cql.batch import Part
+from migrate.cql.schema import Table
+
+
+@dataclass(frozen=True)
+class Side:
+    site: Site
+    table: Table
+    is_source: bool
+    unreadable: frozenset[str] = frozenset()  # columns on which the cluster refuses TTL()
+    clock_offset: float | None = None  # its clock less ours, where it can be read as of a future time
+    unknown_ttl: UnknownTtl | None = None
+    ttl_sign: str | None = None  # why its cells may have TTLs, from what is known before any is read
+    ttl_enabled: bool = True
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """Statics first: the service times out writes to them that overlap writes to their partition's rows."""
+        return (Part(self.table, static=True), Part(self.table)) if self.table.statics else (Part(self.table),)
+
+    @property
+    def label(self) -> str:
+        return f"{self.table.full_name} on the {'source' if self.is_source else 'target'}"
+
+    @property
+    def sees_future(self) -> bool:
+        return self.clock_offset is not None
+
+    def in_the_present(self) -> "Side":
+        return replace(self, clock_offset=None)
+
+    def knows_expiry_of(self, column: str) -> bool:
+        return self.sees_future or column not in self.unreadable
+
+    @property
+    def knows_element_expiries(self) -> bool:
+        return self.sees_future or not self.unreadable

@@ -1,0 +1,152 @@
+"""The few small reads that come before a scan: what a cluster can tell about expiries, and how to cut up each table."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeVar
+
+import uvloop
+
+from migrate.cluster.pool import Pool
+from migrate.cluster.retry import PASSING, Patience
+from migrate.cluster.ring import Ring, TokenRange
+from migrate.cluster.site import Site
+from migrate.cql.quoting import quote_name
+from migrate.cql.schema import Column, Table
+from migrate.errors import IncompleteError, InputError
+from migrate.load.selection import token_of
+from migrate.load.side import Side
+from migrate.wire.frames import Consistency
+from migrate.wire.messages import ErrorCode, Read, RequestError
+
+T = TypeVar("T")
+
+_AT_ONCE = 8
+_RETRY_SECONDS = 30
+_PROBE_ROWS = 100
+_ROWS_PER_RANGE = 25_000
+_FEWEST_RANGES, _UNKNOWN_RANGES, _MOST_RANGES = 16, 256, 4096
+
+
+def sides(site: Site, tables: Sequence[Table], *, is_source: bool, recover: bool) -> list[Side]:
+    Ring.of(site.partitioner)
+    offset = uvloop.run(_clock_offset(site)) if recover and not site.capabilities.managed else None
+    statements = uvloop.run(_writes_with_ttl(site)) if is_source and offset is None else set()
+
+    async def side(pool: Pool, table: Table) -> Side:
+        unreadable = [each.name for each in table.statics + table.regulars if not await _has_ttl(pool, table, each)]
+        sign = None
+        if table.default_ttl:
+            sign = "it has a default TTL"
+        elif (table.keyspace, table.name) in statements:
+            sign = "an application has prepared a write to it with USING TTL"
+        return Side(site, table, is_source, frozenset(unreadable), offset, ttl_sign=sign)
+
+    return _each(site, tables, side)
+
+
+def ranges(site: Site, tables: Sequence[Table]) -> list[list[TokenRange]]:
+    """Equal ranges, more for a larger table. Its size is told by how much of the ring its first rows take up, since
+    the cluster's own estimates can be missing or far off."""
+    ring = Ring.of(site.partitioner)
+
+    async def cut(pool: Pool, table: Table) -> list[TokenRange]:
+        try:
+            rows = await pool.read(f"SELECT {token_of(table)} FROM {table.cql_name}", Read(page_size=_PROBE_ROWS))
+        except RequestError:
+            return ring.whole.split(_UNKNOWN_RANGES)
+        if rows.paging_state is None:
+            return [ring.whole]
+        share = ring.whole.share_up_to(ring.decode(rows.values()[-1][0])) if rows.count else 0
+        count = int(rows.count / share / _ROWS_PER_RANGE) if share else _UNKNOWN_RANGES
+        return ring.whole.split(min(max(count, _FEWEST_RANGES), _MOST_RANGES))
+
+    return _each(site, tables, cut)
+
+
+def hold_rows(site: Site, tables: Sequence[Table]) -> list[bool]:
+    async def holds(pool: Pool, table: Table) -> bool:
+        cql = f"SELECT {token_of(table)} FROM {table.cql_name} LIMIT 1"
+        return any([page.count async for page in pool.pages(cql, Read(), f"read {table.full_name}")])
+
+    return _each(site, tables, holds)
+
+
+def _each(site: Site, tables: Sequence[Table], ask: Callable[[Pool, Table], Awaitable[T]]) -> list[T]:
+    async def ask_all() -> list[T]:
+        turns = asyncio.Semaphore(_AT_ONCE)
+
+        async def ask_one(table: Table) -> T:
+            async with turns:
+                return await ask(pool, table)
+
+        with closing(Pool(site, _RETRY_SECONDS)) as pool:
+            return await asyncio.gather(*map(ask_one, tables))
+
+    return uvloop.run(ask_all())
+
+
+async def _has_ttl(pool: Pool, table: Table, column: Column) -> bool:
+    site = pool.site
+    if column.type.is_multi_cell:
+        return site.release >= (5,) and not site.capabilities.managed
+    if not column.type.is_collection or site.release >= (5,) or site.capabilities.managed:
+        return True
+    patience = Patience(f"read {table.full_name}", _RETRY_SECONDS)
+    while True:  # old releases refuse frozen collections too
+        try:
+            await pool.prepare(f"SELECT TTL({quote_name(column.name)}) FROM {table.cql_name}")
+            return True
+        except RequestError as error:
+            if error.code == ErrorCode.INVALID:
+                return False
+            await patience.wait(error)
+
+
+async def _clock_offset(site: Site) -> float | None:
+    """None where the cluster cannot be read as of another time, which takes protocol v5."""
+    if site.release < (4,):
+        return None
+    patience = Patience(f"read the clock of {site.endpoint}", _RETRY_SECONDS)
+    read = Read(consistency=Consistency.LOCAL_ONE)
+    with closing(Pool(replace(site, protocol=5), _RETRY_SECONDS)) as pool:
+        while True:
+            try:
+                rows = await pool.read("SELECT toUnixTimestamp(now()) FROM system.local", read)
+                return int.from_bytes(rows.values()[0][0] or b"") / 1000 - time.time()
+            except RequestError as error:
+                if error.code not in PASSING:
+                    return None
+                await patience.wait(error)
+
+
+async def _writes_with_ttl(site: Site) -> set[tuple[str | None, str]]:
+    """The tables for which one node has a prepared write with a TTL, where it lists its statements."""
+    cql = "SELECT logged_keyspace, query_string FROM system.prepared_statements"
+    with closing(Pool(site, _RETRY_SECONDS)) as pool:
+        try:
+            pages = [page async for page in pool.pages(cql, Read(consistency=Consistency.LOCAL_ONE), "list them")]
+        except IncompleteError:
+            return set()
+    found: set[tuple[str | None, str]] = set()
+    for keyspace, text in (values for page in pages for values in page.values()):
+        if text and re.search(rb"(?is)\busing\b.*\bttl\b", text):
+            found |= _tables_with_ttl(text.decode(errors="replace"), keyspace.decode() if keyspace else None)
+    return found
+
+
+def _tables_with_ttl(cql: str, keyspace: str | None) -> set[tuple[str | None, str]]:
+    from migrate.cql.parser import parse_statement  # slow to load, and seldom needed
+    from migrate.cql.statements import Batch, Write
+
+    try:
+        statement = parse_statement(cql)
+    except InputError:
+        return set()
+    writes = statement.statements if isinstance(statement, Batch) else [statement]
+    return {
+        (each.table.keyspace or keyspace, each.table.name) for each in writes if isinstance(each, Write) and each.ttl
+    }

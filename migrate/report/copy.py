@@ -1,0 +1,114 @@
+"""The result of `copy`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from migrate.config.playbook import Mode
+from migrate.errors import ExitCode, MigrateError
+from migrate.report.console import say, table
+from migrate.report.outcomes import counted, shorten, worst
+from migrate.report.progress import duration, moment
+from migrate.state.units import Tally
+
+
+@dataclass(frozen=True)
+class TableCopy:
+    name: str
+    mode: Mode
+    tally: Tally
+    errors: list[MigrateError]
+    rejects_folder: Path | None
+    rejects: list[dict[str, str]]  # the first few, each with its primary_key and reason
+
+    @property
+    def exit_code(self) -> ExitCode:
+        attention = self.tally.counts["rejected"] or self.tally.counts["lasting"]
+        return worst([ExitCode.NEEDS_ATTENTION if attention else 0, *(error.exit_code for error in self.errors)])
+
+    @property
+    def notes(self) -> list[str]:
+        counts, notes = self.tally.counts, list(self.tally.total.notes)
+        if counts["unknown_expiry"]:
+            notes.append(
+                f"the source could not tell some expiries of {counted(counts['unknown_expiry'])}: they follow "
+                "unknown_ttl, and without it never expire"
+            )
+        if counts["lasting"]:
+            notes.append(f"{counted(counts['lasting'])} will never age out: copy the table under dual_writes instead")
+        elif self.complete_at:
+            notes.append(f"not copied; with dual writes the target is complete at {self.complete_at}")
+        return notes
+
+    @property
+    def complete_at(self) -> str | None:
+        """When the last row that an age_out table holds today will have expired."""
+        ages_out = self.mode is Mode.AGE_OUT and self.tally.complete and not self.tally.counts["lasting"]
+        return moment(self.tally.total.last_expiry) if ages_out and self.tally.total.last_expiry else None
+
+    def to_json(self) -> dict[str, Any]:
+        counts = self.tally.counts
+        return {
+            "name": self.name,
+            "mode": self.mode,
+            **{f"rows_{what}": counts[what] for what in ("read", "written", "rejected", "filtered", "expired")},
+            "rows_with_unknown_expiry": counts["unknown_expiry"],
+            "write_units": counts["write_units"],
+            "throttles": counts["throttles"],
+            "complete": self.tally.complete and not self.errors,
+            "ranges": self.tally.units,
+            "ranges_done": self.tally.units_done,
+            "complete_at": self.complete_at,
+            "rejects_folder": self.rejects_folder,
+            "rejects": self.rejects,
+            "notes": self.notes,
+            "errors": [str(error) for error in self.errors],
+        }
+
+
+@dataclass(frozen=True)
+class CopyResult:
+    tables: list[TableCopy]
+    fraction: float
+    seconds: float
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return worst(each.exit_code for each in self.tables)
+
+    @property
+    def errors(self) -> list[MigrateError]:
+        return [error for each in self.tables for error in each.errors]
+
+    def to_json(self) -> dict[str, Any]:
+        tables = [each.to_json() for each in self.tables]
+        return {"tables": tables, "fraction": self.fraction, "seconds": round(self.seconds, 2)}
+
+
+def show_copy(result: CopyResult) -> None:
+    kinds = ["read", "written", "rejected", "filtered", "expired", "write_units", "throttles"]
+    kinds = [
+        kind
+        for kind in kinds
+        if kind not in ("filtered", "expired") or any(t.tally.counts[kind] for t in result.tables)
+    ]
+    headings = ["Table", *(kind.replace("_", " ").capitalize() for kind in kinds)]
+    table(headings, ([each.name, *(each.tally.counts[kind] for kind in kinds)] for each in result.tables))
+    for each in result.tables:
+        for note in each.notes:
+            say(f"{each.name}: {note}")
+        if each.rejects:
+            say(
+                f"{each.name}: {counted(each.tally.counts['rejected'])} rejected, kept in {each.rejects_folder}", "bold"
+            )
+        for reject in each.rejects:
+            say(f"  {shorten(reject['primary_key'])}: {reject['reason']}")
+        if each.errors:
+            say(f"{each.name} is incomplete: {each.tally.units_done} of {each.tally.units} ranges are done", "bold red")
+    written = counted(sum(each.tally.counts["written"] for each in result.tables))
+    if result.errors:
+        say(f"The copy is incomplete, with {written} written. The same command carries on.", "bold")
+    elif all(each.tally.complete for each in result.tables):
+        say(f"Copied {written}. This run took {duration(result.seconds)}.", "bold")
+    else:
+        say(f"Pilot: copied {written}, from {result.fraction:.2%} of the ring. A full run goes on from there.", "bold")

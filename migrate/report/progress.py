@@ -1,0 +1,61 @@
+"""The progress line: rewritten in place on a terminal, and a plain line now and then when piped."""
+
+import time
+
+from rich.live import Live
+
+from migrate.report.console import note, plain, stderr
+from migrate.state.live import Progress
+
+_PIPED_SECONDS = 2, 30  # between lines: at first, and in the long run
+
+
+class ProgressLine:
+    def __init__(self) -> None:
+        self._live: Live | None = None
+        self._began = self._printed = time.monotonic()
+
+    def __call__(self, progress: Progress | None) -> None:
+        now = time.monotonic()
+        if progress is None:
+            if self._live:
+                self._live.stop()
+                self._live = None
+        elif stderr.is_terminal:
+            if not self._live:
+                self._live = Live(console=stderr, auto_refresh=False, transient=True, redirect_stdout=False)
+                self._live.start()
+            self._live.update(plain(describe(progress)), refresh=True)
+        elif now - self._printed >= min(max((now - self._began) / 10, _PIPED_SECONDS[0]), _PIPED_SECONDS[1]):
+            self._printed = now
+            note(describe(progress))
+
+
+def describe(progress: Progress) -> str:
+    parts = [progress.activity]
+    if progress.units:
+        parts += [
+            f"{progress.rows:,} rows",
+            f"~{int(100 * progress.share)}%",
+            f"{progress.rows_per_second:,.0f} rows/s",
+        ]
+        parts += [f"{progress.write_units_per_second:,.0f} units/s"] if progress.write_units_per_second else []
+        parts += [f"{progress.throttles:,} throttles"] if progress.throttles else []
+    parts.append("ETA unknown" if progress.seconds_left is None else f"ETA {duration(progress.seconds_left)}")
+    parts += [f"held by: {progress.held_by}"] if progress.held_by else []
+    return "  ".join(parts)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def moment(second: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
