@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from migrate.cli.check import check
+from migrate.cli.copy import copy
 from migrate.cli.create import create
 from migrate.cli.options import print_json
+from migrate.cli.verify import verify
 from migrate.config.endpoint import refuse_password
 from migrate.errors import ExitCode, MigrateError
 
@@ -25,6 +27,8 @@ app = typer.Typer(
 # In the order that a migration uses them, which is their order in --help.
 app.command()(check)
 app.command()(create)
+app.command()(copy)
+app.command()(verify)
 
 
 def _show_version(wanted: bool) -> None:

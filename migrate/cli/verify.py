@@ -1,0 +1,39 @@
+from typing import Annotated
+
+from typer import Option
+
+from migrate.cli.options import Job, Workers, WriteUnits, finish, share, takes_playbook
+
+
+@takes_playbook
+def verify(
+    job: Job,
+    repair: Annotated[bool, Option("--repair", help="Write missing rows and differing cells to the target.")] = False,
+    delete_extra: Annotated[
+        bool, Option("--delete-extra", help="With --repair: save, then delete, rows that the source lacks.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="Let --delete-extra remove over 1% of a table.")] = False,
+    sample: Annotated[
+        float | None, Option(metavar="SHARE", callback=share, help="A quick look at this share, such as 0.01.")
+    ] = None,
+    differences: Annotated[bool, Option("--differences", help="Only the keys that differed last time.")] = False,
+    restart: Annotated[bool, Option("--restart", help="Do not resume an interrupted verification.")] = False,
+    write_units: WriteUnits = None,
+    workers: Workers = None,
+) -> None:
+    """Compare the two sides, row by row.
+
+    Finds missing and extra rows, changed cells and wrong expiries, and reads each one again before naming it.
+
+    \b
+    Example:
+      keyspaces-migrate verify shop.yaml
+      keyspaces-migrate verify shop.yaml --repair --delete-extra
+    """
+    with job.migration(write_units=write_units, workers=workers) as migration:
+        from migrate.report.verify import show_verify
+        from migrate.steps.verify import verify
+        from migrate.verify.verification import Request
+
+        request = Request(repair, delete_extra, yes, sample, differences, restart)
+        finish(verify(migration, request), job.json, show_verify)

@@ -1,0 +1,67 @@
+"""`verify`: whether the target holds what the source holds, in both directions."""
+
+import time
+
+from migrate.config.playbook import Mode
+from migrate.errors import InputError
+from migrate.load.copy_job import COPY
+from migrate.load.move import Move, Pair
+from migrate.report.progress import moment
+from migrate.report.verify import KINDS, VerifyResult
+from migrate.state.units import Task
+from migrate.steps.context import Migration
+from migrate.steps.moving import moving, refuse_changes_meanwhile
+from migrate.verify import jobs
+from migrate.verify.passes import Passes
+from migrate.verify.verification import Request, TableCheck, Verification
+
+
+def verify(migration: Migration, request: Request | None = None) -> VerifyResult:
+    request = request or Request()
+    if request.delete_extra and not request.repair:
+        raise InputError("--delete-extra is a part of repairing. Give --repair too.")
+    if request.delete_extra and request.partial:
+        raise InputError("--delete-extra needs complete scans of both sides. Leave out --sample and --differences.")
+    if request.sample is not None and request.only_differences:
+        raise InputError("--sample and --differences each choose what to look at. Give one of them.")
+    with moving(migration, [jobs.__name__]) as move:
+        if request.repair:
+            move.refuse_after_cutover()
+        return verify_tables(migration, move, request)
+
+
+def verify_tables(migration: Migration, move: Move, request: Request) -> VerifyResult:
+    began = time.monotonic()
+    ageing = {pair.name: why for pair in move.pairs if (why := _ageing(move, pair))}
+    pairs = [pair for pair in move.pairs if pair.name not in ageing]
+    checks = Verification(Passes(move), pairs, request).run()
+    refuse_changes_meanwhile(migration, move)
+    seconds = time.monotonic() - began
+    for pair, check in zip(pairs, checks, strict=True):
+        if not request.partial:
+            counts = {kind: check.counts[kind] for kind in KINDS}
+            move.journal.note(pair.name, verified={"at": time.time(), "complete": check.complete, **counts})
+        if request.repair:
+            _adopt(move, pair, check)
+    if not request.partial and not request.repair:
+        move.journal.note(verify_seconds=seconds)
+    return VerifyResult(checks, request, ageing, seconds)
+
+
+def _ageing(move: Move, pair: Pair) -> str | None:
+    """An age_out table is compared once the rows that were left behind have expired."""
+    task = Task(COPY, pair.name)
+    if pair.plan.mode is not Mode.AGE_OUT or not move.journal.units(task):
+        return None
+    last = move.journal.tally(task).total.last_expiry
+    return f"not compared: it is ageing out, and is complete at {moment(last)}" if last > time.time() else None
+
+
+def _adopt(move: Move, pair: Pair, check: TableCheck) -> None:
+    """A table that a repair has made whole counts as copied, whatever the journal said of it before."""
+    facts = move.journal.facts(pair.name)
+    whole = check.complete and sum(check.counts[kind] for kind in KINDS) == check.counts["rejected"]
+    if whole and not (facts.get("copied") and facts.get("pins") == pair.pins):
+        move.journal.note(pair.name, doubtful=True)
+        move.journal.clear(Task(COPY, pair.name))
+        move.journal.note(pair.name, copied=True, pins=pair.pins, unknown_ttl=pair.plan.unknown_ttl)

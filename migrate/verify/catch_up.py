@@ -1,0 +1,109 @@
+"""One pass of `sync` under a freeze: scan the source, and mend the keys that differ from what was last written.
+
+The baseline is the fingerprints of acknowledged writes, which `copy` starts and each pass brings up to date. Keys are
+recorded as dirty before any of them is written, and stay so until the new baseline is in the journal. When a run has
+died while writing, the baseline cannot be trusted, and the pass compares with a scan of the target as well.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import pyarrow as pa
+
+from migrate.load.copy_job import COPY
+from migrate.load.move import Pair
+from migrate.state import fingerprints, parquet
+from migrate.state.fingerprints import FINGERPRINTS
+from migrate.state.units import OutputFile, Task
+from migrate.verify import suspects
+from migrate.verify.jobs import FingerprintJob
+from migrate.verify.join import differing, hidden_changes, listed, open_join
+from migrate.verify.passes import Passes
+
+SYNC, _SOURCE_SCAN, _TARGET_SCAN = "sync", "sync-source", "sync-target"
+_DIRTY = "dirty"
+
+
+class CatchUp:
+    def __init__(self, passes: Passes, pairs: Sequence[Pair]) -> None:
+        self._passes = passes
+        self._journal = passes.journal
+        self._pairs = pairs
+        self._doubtful = {pair.name for pair in pairs if self._journal.facts(pair.name).get("doubtful")}
+
+    def run(self) -> dict[str, Counter[str]]:
+        """Counts by table: rows read, inserted, updated, deleted and rejected, and write units."""
+        journal, names = self._journal, [pair.name for pair in self._pairs]
+        self._scan()
+        counts = {name: Counter(read=journal.tally(Task(_SOURCE_SCAN, name)).counts["read"]) for name in names}
+        for name in names:
+            self._replace(name, _DIRTY, suspects.SCHEMA, suspects.unseen(self._suspects(name)))
+        dirty = {name: parquet.read(journal.paths(Task(COPY, name), _DIRTY), suspects.SCHEMA) for name in names}
+        for task in self._passes.mend(SYNC, dirty, deleting=names):
+            mended = journal.tally(task).counts
+            counts[task.table].update({what: count for what, count in mended.items() if what != "read"})
+        for name in names:
+            if not self._passes.errors[name]:
+                self._advance(name)
+        self._forget_scans()
+        return counts
+
+    def _scan(self) -> None:
+        """Always afresh: a pass is only as current as the start of its scan."""
+        self._forget_scans()
+        jobs = {}
+        for pair in self._pairs:
+            jobs[Task(_SOURCE_SCAN, pair.name)] = FingerprintJob(
+                pair.plan, pair.source, pair.source.knows_element_expiries
+            )
+            if pair.name in self._doubtful:
+                jobs[Task(_TARGET_SCAN, pair.name)] = FingerprintJob(pair.plan, pair.target.in_the_present(), False)
+        self._passes.scan("sync", jobs)
+
+    def _forget_scans(self) -> None:
+        for pair in self._pairs:
+            for kind in (_SOURCE_SCAN, _TARGET_SCAN):
+                self._journal.clear(Task(kind, pair.name))
+
+    def _suspects(self, name: str) -> Iterable[pa.Table]:
+        journal = self._journal
+        scanned = journal.tally(Task(_SOURCE_SCAN, name)).complete
+        with open_join(journal.folder) as join:
+            join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS))
+            join.register("baseline", journal.paths(Task(COPY, name), FINGERPRINTS))
+            join.register("dirty", journal.paths(Task(COPY, name), _DIRTY), suspects.SCHEMA)
+            if name in self._doubtful:
+                join.register("target", journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS))
+                whole = journal.tally(Task(_TARGET_SCAN, name)).complete
+                changes = differing("source", "target", hidden=False, missing=whole, extra=scanned)
+            else:
+                changes = differing("source", "baseline", hidden=False, extra=scanned)
+            yield from join.suspects(changes, hidden_changes("source", "baseline"), listed("dirty"))
+
+    def _advance(self, name: str) -> None:
+        """Keys that were not mended keep their old entry, so that expiries cannot creep away a little at each pass."""
+        journal, task = self._journal, Task(COPY, name)
+        dirty = journal.files(task, _DIRTY)
+        if name in self._doubtful or any(file.rows for file in dirty):
+            with open_join(journal.folder) as join, journal.transaction():
+                kept = Task(_SOURCE_SCAN, name) if name in self._doubtful else task
+                join.register("kept", journal.paths(kept, FINGERPRINTS))
+                join.register("dirty", [file.path for file in dirty], suspects.SCHEMA)
+                mended = parquet.read(journal.paths(Task(SYNC, name), FINGERPRINTS), fingerprints.SCHEMA)
+                self._record(name, FINGERPRINTS, fingerprints.SCHEMA, chain(join.rest("kept", "dirty"), mended))
+                journal.forget_files(task, _DIRTY)
+                journal.note(name, doubtful=False)
+            journal.sweep(task, FINGERPRINTS)
+
+    def _replace(self, name: str, kind: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        self._record(name, kind, schema, tables)
+        self._journal.sweep(Task(COPY, name), kind)
+
+    def _record(self, name: str, kind: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        journal, task = self._journal, Task(COPY, name)
+        path = journal.new_file(task, kind)
+        file = OutputFile(task, kind, path, parquet.write(path, schema, tables))
+        with journal.transaction():
+            journal.forget_files(task, kind)
+            journal.checkpoint({}, [file])

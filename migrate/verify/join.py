@@ -1,0 +1,114 @@
+"""Joins of fingerprint files. DuckDB spills them to disk, so memory does not grow with the table."""
+
+import glob
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import pyarrow as pa
+
+from migrate.cql.batch import NEVER
+from migrate.errors import InputError
+from migrate.state import fingerprints, parquet
+from migrate.state.files import disk_error
+from migrate.verify.compare import TOLERANCE_SECONDS
+
+_BATCH_ROWS = 50_000
+_SETTINGS = {"memory_limit": "1GB", "preserve_insertion_order": False, "autoinstall_known_extensions": False}
+_APART = f"""
+    CREATE MACRO apart(a, b) AS CASE
+        WHEN a IS NULL OR b IS NULL THEN (a IS NULL) <> (b IS NULL)
+        WHEN len(a) <> len(b) THEN true
+        WHEN a = b THEN false
+        ELSE list_max(list_transform(list_zip(a, b), lambda pair: abs(pair[1] - pair[2]))) > {TOLERANCE_SECONDS}
+    END
+"""
+
+
+@contextmanager
+def open_join(folder: Path) -> Iterator["Join"]:
+    with (
+        TemporaryDirectory(prefix="join-", dir=folder) as spill,
+        duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database,
+    ):
+        database.execute(f"SET enable_progress_bar = false; {_APART}")
+        try:
+            yield Join(database)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise disk_error(Path(spill), error) from error
+        except duckdb.InvalidInputException as error:
+            raise InputError(f"A fingerprint file in {folder} is damaged: {error}. Start in a new --dir.") from error
+
+
+class Join:
+    """Sets of fingerprints are registered under a name. Queries yield suspects' keys."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
+        self._database = database
+
+    def register(self, name: str, paths: Sequence[Path], schema: pa.Schema = fingerprints.SCHEMA) -> None:
+        for path in paths:
+            with parquet.opened(path, schema):
+                pass
+        patterns = [glob.escape(str(path)) for path in paths]
+        database = self._database
+        rows = (
+            database.read_parquet(patterns, hive_partitioning=False)
+            if paths
+            else database.from_arrow(schema.empty_table())
+        )
+        rows.create_view(name)
+
+    def count_rows(self, name: str) -> int:
+        """Each row once, even if a resumed scan read it again."""
+        ((count,),) = self._database.execute(
+            f"SELECT count(DISTINCT (static, key)) FROM {name} WHERE counted"
+        ).fetchall()
+        return int(count)
+
+    def suspects(self, *queries: str) -> Iterator[pa.Table]:
+        union = " UNION ALL ".join(queries)
+        return self._rows(f"SELECT static, key, bool_or(rewrite) AS rewrite FROM ({union}) GROUP BY ALL ORDER BY ALL")
+
+    def rest(self, name: str, without: str) -> Iterator[pa.Table]:
+        """Fingerprints that have not expired, and whose keys are not in another set."""
+        return self._rows(f"SELECT a.* FROM {name} a ANTI JOIN {without} USING (static, key) WHERE {_lives('a')}")
+
+    def _rows(self, query: str) -> Iterator[pa.Table]:
+        for batch in self._database.sql(query).to_arrow_reader(_BATCH_ROWS):
+            yield pa.Table.from_batches([batch])
+
+
+def differing(source: str, other: str, *, hidden: bool, missing: bool = True, extra: bool = True) -> str:
+    """`missing` and `extra` are off where a scan has gaps, since nothing follows from absence in an unread range."""
+    return f"""
+        SELECT static, key, false AS rewrite FROM {source} a FULL JOIN {other} b USING (static, key) WHERE CASE
+            WHEN b.hash IS NULL THEN {missing} AND {_lives("a")}
+            WHEN a.hash IS NULL THEN {extra} AND {_lives("b")}
+            ELSE a.hash <> b.hash OR apart(a.expiries, b.expiries)
+                OR ({hidden} AND apart(a.hidden_expiries, b.hidden_expiries))
+        END"""
+
+
+def hidden_changes(source: str, baseline: str) -> str:
+    """Rows whose hidden expiries are not those last written. Elements that have just run out make no change."""
+    soon = int(time.time()) + TOLERANCE_SECONDS
+    ours, theirs = (
+        f"coalesce(list_filter({side}.hidden_expiries, lambda second: second > {soon} AND second < {NEVER}), [])"
+        for side in "ab"
+    )
+    return f"""
+        SELECT static, key, true AS rewrite FROM {source} a LEFT JOIN {baseline} b USING (static, key)
+        WHERE (a.hidden_expiries IS NOT NULL OR b.hidden_expiries IS NOT NULL)
+            AND (apart({ours}, {theirs}) OR (a.hash = b.hash AND apart(a.hidden_expiries, b.hidden_expiries)))"""
+
+
+def listed(name: str) -> str:
+    return f"SELECT static, key, coalesce(rewrite, false) AS rewrite FROM {name}"
+
+
+def _lives(side: str) -> str:
+    return f"coalesce({side}.row_expiry, {NEVER}) > {int(time.time())}"

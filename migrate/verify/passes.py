@@ -1,0 +1,141 @@
+"""The passes that `verify` and `sync` are made of, each over several tables at once."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import pyarrow as pa
+
+from migrate.cluster.ring import Ring, TokenRange
+from migrate.config.playbook import Mode
+from migrate.engines.coordinator import Outcome
+from migrate.engines.job import Assignment
+from migrate.errors import MigrateError
+from migrate.load import survey
+from migrate.load.move import Move, Pair
+from migrate.load.side import Side
+from migrate.plan.table_plan import TablePlan
+from migrate.state import parquet
+from migrate.state.units import Task
+from migrate.verify import suspects
+from migrate.verify.jobs import CONFIRMED, UNSETTLED, FingerprintJob, MendJob, RecheckJob
+
+_FREEZE_STEADY_SECONDS = 2  # long enough for a cell that has just expired on one side to expire on the other
+_MOST_LOOKS = 5
+_SAMPLE_WINDOWS = 64
+_RECHECK = "recheck"
+
+Suspects = Mapping[str, Iterable[pa.Table]]  # by table
+
+
+def steady_seconds(plan: TablePlan) -> float:
+    """How long a difference must stand before it is believed: under dual writes, until a write has reached both."""
+    return max(plan.settle_seconds if plan.mode is not Mode.FREEZE else 0, _FREEZE_STEADY_SECONDS)
+
+
+@dataclass
+class Findings:
+    """Files of suspects that differ."""
+
+    confirmed: list[Path] = field(default_factory=list)
+    changing: list[Path] = field(default_factory=list)
+
+    def rows(self) -> Iterable[pa.Table]:
+        return parquet.read(self.confirmed + self.changing, suspects.SCHEMA)
+
+    def counts(self) -> Counter[str]:
+        counts = Counter(changing=sum(map(len, parquet.read(self.changing, suspects.SCHEMA, ["static"]))))
+        for table in parquet.read(self.confirmed, suspects.SCHEMA, ["kind", "counted"]):
+            counts.update(table.filter(table["counted"])["kind"].to_pylist())
+        return counts
+
+
+class Passes:
+    def __init__(self, move: Move) -> None:
+        self.move = move
+        self.journal = move.journal
+        self.errors: dict[str, list[MigrateError]] = defaultdict(list)
+        self._pairs = {pair.name: pair for pair in move.pairs}
+        self._rounds = count(1)
+        self.discard_rechecks()
+
+    def discard_rechecks(self) -> None:
+        for task in self.journal.tasks():
+            if task.kind.startswith(_RECHECK):
+                self.journal.clear(task)
+
+    def scan(self, activity: str, jobs: Mapping[Task, FingerprintJob], sample: float | None = None) -> None:
+        """Fingerprint whole tables, or a share of each. A task that the journal already has is resumed."""
+        new = {task: job.side for task, job in jobs.items() if not self.journal.units(task)}
+        seed = time.time() % 1
+        for is_source in (True, False):
+            sides = {task: side for task, side in new.items() if side.is_source is is_source}
+            cuts = _ranges(list(sides.values()), sample, seed)
+            with self.journal.transaction():
+                for task, ranges in zip(sides, cuts, strict=True):
+                    self.journal.add_units(task, ranges)
+        self._collect(self.move.engine.run(activity, [Assignment(task, job) for task, job in jobs.items()]))
+
+    def settle(self, found: Suspects, sides: Callable[[Pair], tuple[Side, Side]]) -> dict[str, Findings]:
+        """Look at suspects until each one is equal, is confirmed, or has changed at every look."""
+        findings = {name: Findings() for name in found}
+        for look in range(_MOST_LOOKS):
+            tasks = self._queue(f"{_RECHECK}-{next(self._rounds)}", found)
+            if look and tasks:
+                pause = max(steady_seconds(self._pairs[task.table].plan) for task in tasks)
+                self.move.engine.wait("waiting to read differences again", time.time() + pause)
+            jobs = []
+            for task in tasks:
+                pair = self._pairs[task.table]
+                jobs.append(Assignment(task, RecheckJob(pair.plan, *sides(pair), steady_seconds(pair.plan))))
+            self._collect(self.move.engine.run("recheck", jobs))
+            for task in tasks:
+                findings[task.table].confirmed += self.journal.paths(task, CONFIRMED)
+                findings[task.table].changing = self.journal.paths(task, UNSETTLED)
+            found = {task.table: parquet.read(findings[task.table].changing, suspects.SCHEMA) for task in tasks}
+        return findings
+
+    def mend(self, kind: str, found: Suspects, deleting: Iterable[str]) -> list[Task]:
+        """Under dual writes a row is mended only if it has not changed for twice the settle time. Its stamp, one
+        settle time back, is then later than what it replaces and earlier than whatever the application writes next."""
+        tasks, deleting = self._queue(kind, found), set(deleting)
+        work = []
+        for task in tasks:
+            pair = self._pairs[task.table]
+            steady = 2 * pair.plan.settle_seconds if pair.plan.mode is not Mode.FREEZE else 0
+            job = MendJob(pair.plan, pair.source, pair.target, steady, task, task.table in deleting)
+            work.append(self.move.writing(kind, pair, job))
+        self._collect(self.move.write(kind, work))
+        return tasks
+
+    def _queue(self, kind: str, found: Suspects) -> list[Task]:
+        tasks = []
+        for name, tables in found.items():
+            task = Task(kind, name)
+            self.journal.clear(task)
+            path = self.journal.new_file(task, "keys")
+            if lists := parquet.write_key_lists(path, suspects.SCHEMA, tables):
+                self.journal.add_units(task, lists)
+                tasks.append(task)
+            else:
+                self.journal.clear(task)
+        return tasks
+
+    def _collect(self, outcome: Outcome) -> None:
+        for task, errors in outcome.errors.items():
+            self.errors[task.table] += errors
+
+
+def _ranges(sides: Sequence[Side], sample: float | None, seed: float) -> list[list[TokenRange]]:
+    """A sample is a window in each of many ranges. Where both sides have the same tokens, their windows coincide."""
+    if not sides:
+        return []
+    if sample is None:
+        return survey.ranges(sides[0].site, [side.table for side in sides])
+    start = seed * (1 - sample)
+    pieces = Ring.of(sides[0].site.partitioner).whole.split(_SAMPLE_WINDOWS)
+    windows = [TokenRange(each.token_at(start) - 1, each.token_at(start + sample)) for each in pieces]
+    return [windows] * len(sides)

@@ -1,0 +1,201 @@
+"""One verification: fingerprint both sides, read each suspect again, and if asked, mend the target and read it back."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from migrate.config.playbook import Mode
+from migrate.errors import InputError, MigrateError
+from migrate.load.copy_job import COPY
+from migrate.load.move import Pair
+from migrate.load.side import Side
+from migrate.state import parquet, rows
+from migrate.state.files import file_name
+from migrate.state.fingerprints import FINGERPRINTS
+from migrate.state.rows import REJECTS
+from migrate.state.units import Task
+from migrate.verify import suspects
+from migrate.verify.compare import EXTRA, MISSING
+from migrate.verify.jobs import FingerprintJob
+from migrate.verify.join import differing, open_join
+from migrate.verify.passes import Findings, Passes, steady_seconds
+
+SOURCE_SCAN, TARGET_SCAN, REPAIR = "verify-source", "verify-target", "repair"
+_SHOWN = 100
+_MOST_DELETED = 0.01
+
+
+@dataclass(frozen=True)
+class Request:
+    repair: bool = False
+    delete_extra: bool = False
+    yes: bool = False  # to deleting more than a hundredth of a table
+    sample: float | None = None
+    only_differences: bool = False  # look only at the keys that the last verification named
+    restart: bool = False  # even if an interrupted one could be resumed
+
+    @property
+    def partial(self) -> bool:
+        return self.sample is not None or self.only_differences
+
+
+@dataclass
+class TableCheck:
+    name: str
+    source_rows: int | None = None
+    target_rows: int | None = None
+    complete: bool = False  # every range was read, and no row was still changing
+    counts: Counter[str] = field(default_factory=Counter)  # missing, extra, different, changing and rejected
+    found: Counter[str] | None = None  # the same before a repair
+    mended: Counter[str] = field(default_factory=Counter)
+    ranges: int = 0
+    ranges_read: int = 0
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    file: Path | None = None
+    not_checked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    errors: list[MigrateError] = field(default_factory=list)
+
+
+def comparable(pair: Pair) -> tuple[Side, Side]:
+    """The two sides, without the costly reads for hidden expiries unless both can do them."""
+    if pair.source.sees_future and pair.target.sees_future:
+        return pair.source, pair.target
+    return pair.source.in_the_present(), pair.target.in_the_present()
+
+
+class Verification:
+    def __init__(self, passes: Passes, pairs: Sequence[Pair], request: Request) -> None:
+        self._passes = passes
+        self._journal = passes.journal
+        self._pairs = {pair.name: pair for pair in pairs}
+        self._request = request
+        self._checks = {name: TableCheck(name) for name in self._pairs}
+
+    def run(self) -> list[TableCheck]:
+        passes = self._passes
+        if self._request.only_differences:
+            found = {name: suspects.unseen(self._last_differences(name)) for name in self._pairs}
+        else:
+            self._scan()
+            found = {name: suspects.unseen(self._join(pair)) for name, pair in self._pairs.items()}
+        findings = passes.settle(found, comparable)
+        if self._request.repair:
+            findings = self._repair(findings)
+        for name, check in self._checks.items():
+            self._conclude(check, findings[name])
+        passes.discard_rechecks()
+        return list(self._checks.values())
+
+    def _scan(self) -> None:
+        jobs = {}
+        for name, pair in self._pairs.items():
+            source, target = comparable(pair)
+            hidden_known = source.knows_element_expiries and target.knows_element_expiries
+            jobs[Task(SOURCE_SCAN, name)] = FingerprintJob(pair.plan, source, hidden_known)
+            jobs[Task(TARGET_SCAN, name)] = FingerprintJob(pair.plan, target, hidden_known)
+            terms = [pair.pins, self._request.sample, hidden_known]
+            resumed = self._journal.facts(name).get("verifying") == terms and not self._request.restart
+            if resumed:
+                self._checks[name].notes.append("resumed an earlier scan; --restart reads everything afresh")
+            else:
+                self._forget_scans(name)
+            self._journal.note(name, verifying=terms)
+        self._passes.scan("verify", jobs, self._request.sample)
+
+    def _forget_scans(self, name: str) -> None:
+        self._journal.note(name, verifying=None)
+        for kind in (SOURCE_SCAN, TARGET_SCAN):
+            self._journal.clear(Task(kind, name))
+
+    def _join(self, pair: Pair) -> Iterable[pa.Table]:
+        check, tasks = self._checks[pair.name], [Task(kind, pair.name) for kind in (SOURCE_SCAN, TARGET_SCAN)]
+        source, target = tallies = [self._journal.tally(task) for task in tasks]
+        check.source_rows, check.target_rows = source.counts["read"], target.counts["read"]
+        check.ranges, check.ranges_read = source.units + target.units, source.units_done + target.units_done
+        if unknown := max(tally.counts["unknown_expiry"] for tally in tallies):
+            sides = comparable(pair)
+            hidden = ", ".join([*sorted(sides[0].unreadable | sides[1].unreadable), "rows that are only a key"])
+            check.not_checked.append(f"in {unknown:,} rows, expiries that one side cannot tell (those of {hidden})")
+        with open_join(self._journal.folder) as join:
+            for view, task in zip(("source", "target"), tasks, strict=True):
+                join.register(view, self._journal.paths(task, FINGERPRINTS))
+            if check.notes and not pair.target.site.capabilities.ordered_scans:
+                check.target_rows = join.count_rows("target")
+            yield from join.suspects(
+                differing("source", "target", hidden=True, missing=target.complete, extra=source.complete)
+            )
+
+    def _repair(self, findings: dict[str, Findings]) -> dict[str, Findings]:
+        deleting = []
+        for name, check in self._checks.items():
+            check.found = findings[name].counts()
+            if self._request.delete_extra and check.found[EXTRA] and self._may_delete(check, check.found[EXTRA]):
+                deleting.append(name)
+        # Under a freeze the target is ours alone, so a row that is changing on the source is mended too.
+        frozen = {name for name, pair in self._pairs.items() if pair.plan.mode is Mode.FREEZE}
+        paths = {name: each.confirmed + (each.changing if name in frozen else []) for name, each in findings.items()}
+        if live := [self._pairs[name].plan for name in paths if paths[name] and name not in frozen]:
+            pause = max(2 * plan.settle_seconds - steady_seconds(plan) for plan in live)
+            self._passes.move.engine.wait("making sure that the differences stand still", time.time() + pause)
+        for name in (name for name in paths if paths[name]):
+            self._journal.note(name, doubtful=True)  # sync's record of the target will be out of date
+        todo = {name: parquet.read(paths[name], suspects.SCHEMA) for name in paths}
+        for task in self._passes.mend(REPAIR, todo, deleting):
+            self._checks[task.table].mended = self._journal.tally(task).counts
+        return self._passes.settle({name: suspects.unseen(each.rows()) for name, each in findings.items()}, comparable)
+
+    def _may_delete(self, check: TableCheck, extra: int) -> bool:
+        if check.ranges_read < check.ranges or self._passes.errors[check.name]:
+            check.notes.append("extra rows were kept, because deleting needs complete scans of both sides")
+        elif extra > _MOST_DELETED * (check.target_rows or 0) and not self._request.yes:
+            check.notes.append(
+                f"{extra:,} extra rows were kept, because they are over 1% of the table. If this playbook alone fills "
+                "it, run `verify --repair --delete-extra --yes`"
+            )
+        else:
+            return True
+        return False
+
+    def _conclude(self, check: TableCheck, findings: Findings) -> None:
+        check.errors = self._passes.errors[check.name]
+        check.counts = findings.counts()
+        read = check.ranges_read == check.ranges and not check.errors
+        check.complete = read and not check.counts["changing"] and not self._request.partial
+        rejected = self._rejected_keys(check.name) if findings.confirmed else set()
+        for table in parquet.read(findings.confirmed, suspects.SCHEMA):
+            entries = zip(*(table[name].to_pylist() for name in ("kind", "static", "key")), strict=True)
+            check.counts["rejected"] += sum(
+                kind == MISSING and (static, key) in rejected for kind, static, key in entries
+            )
+            shown = table.filter(table["counted"]).select(["kind", "primary_key", "columns"])
+            check.examples += shown.slice(0, _SHOWN - len(check.examples)).to_pylist()
+        if read:
+            self._forget_scans(check.name)
+        path = self._differences_file(check.name)
+        if findings.confirmed or findings.changing:
+            parquet.write(path, suspects.SCHEMA, findings.rows())
+            check.file = path
+        elif read and self._request.sample is None:
+            path.unlink(missing_ok=True)
+
+    def _rejected_keys(self, name: str) -> set[tuple[bool, bytes]]:
+        paths = [path for kind in (COPY, REPAIR) for path in self._journal.paths(Task(kind, name), REJECTS)]
+        tables = parquet.read(paths, rows.SCHEMA, ["static", "key"])
+        return {(row["static"], row["key"]) for table in tables for row in table.to_pylist()}
+
+    def _differences_file(self, name: str) -> Path:
+        return self._journal.directory / "differences" / f"{file_name(name)}.parquet"
+
+    def _last_differences(self, name: str) -> Iterable[pa.Table]:
+        path = self._differences_file(name)
+        if not path.exists() and "verified" not in self._journal.facts(name):
+            raise InputError(
+                f"No verification of {name} is on record in {self._journal.directory}. Run `verify` first."
+            )
+        return parquet.read([path] if path.exists() else [], suspects.SCHEMA)
