@@ -10,7 +10,12 @@ import typer
 from migrate.cli.check import check
 from migrate.cli.copy import copy
 from migrate.cli.create import create
+from migrate.cli.cutover import cutover
 from migrate.cli.options import print_json
+from migrate.cli.reset import reset
+from migrate.cli.run import run
+from migrate.cli.status import pace, status
+from migrate.cli.sync import sync
 from migrate.cli.verify import verify
 from migrate.config.endpoint import refuse_password
 from migrate.errors import ExitCode, MigrateError
@@ -28,7 +33,13 @@ app = typer.Typer(
 app.command()(check)
 app.command()(create)
 app.command()(copy)
+app.command()(sync)
 app.command()(verify)
+app.command()(cutover)
+app.command()(run)
+app.command()(status)
+app.command()(pace)
+app.command()(reset)
 
 
 def _show_version(wanted: bool) -> None:

@@ -22,9 +22,7 @@ from migrate.load.side import Side
 from migrate.plan.table_plan import TablePlan
 from migrate.state.fingerprints import FINGERPRINTS, fingerprints
 from migrate.state.rows import REJECTS, saved_rows
-from migrate.state.units import Cursor, KeyList, Receipt, Task, WorkUnit
-
-COPY = "copy"
+from migrate.state.units import COPY, Cursor, KeyList, Receipt, Task, WorkUnit
 
 
 @dataclass(frozen=True)

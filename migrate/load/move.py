@@ -58,13 +58,6 @@ class Move:
             if self.journal.facts(pair.name).get("writing"):
                 self.journal.note(pair.name, writing=False, doubtful=True, cut_off_at=time.time())
 
-    def refuse_after_cutover(self) -> None:
-        if self.journal.facts().get("cutover_at"):
-            raise InputError(
-                f"The cut-over of {self.playbook.keyspace} is on record, so the target may hold newer data than the "
-                "source. Nothing was written. If the application is back on the source, run `cutover --undo`."
-            )
-
     def writing(
         self, kind: str, pair: Pair, job: Job, on_receipt: Callable[[Receipt], None] | None = None
     ) -> tuple[Pair, Assignment]:
@@ -102,3 +95,11 @@ class Move:
             for each in assignments:
                 self.journal.note(each.task.table, writing=True)
         return self.engine.run(activity, assignments, record)
+
+
+def refuse_after_cutover(journal: Journal) -> None:
+    if journal.facts().get("cutover_at"):
+        raise InputError(
+            f"A cut-over is on record in {journal.folder}, so the target may hold newer data than the source. "
+            "Nothing was written. If the application is back on the source, run `cutover --undo`."
+        )

@@ -12,6 +12,17 @@ from migrate.report.progress import duration, moment
 from migrate.state.units import Tally
 
 
+def copy_counts(tally: Tally) -> dict[str, int]:
+    return {
+        **{f"rows_{what}": tally.counts[what] for what in ("read", "written", "rejected", "filtered", "expired")},
+        "rows_with_unknown_expiry": tally.counts["unknown_expiry"],
+        "write_units": tally.counts["write_units"],
+        "throttles": tally.counts["throttles"],
+        "ranges": tally.units,
+        "ranges_done": tally.units_done,
+    }
+
+
 @dataclass(frozen=True)
 class TableCopy:
     name: str
@@ -47,17 +58,11 @@ class TableCopy:
         return moment(self.tally.total.last_expiry) if ages_out and self.tally.total.last_expiry else None
 
     def to_json(self) -> dict[str, Any]:
-        counts = self.tally.counts
         return {
             "name": self.name,
             "mode": self.mode,
-            **{f"rows_{what}": counts[what] for what in ("read", "written", "rejected", "filtered", "expired")},
-            "rows_with_unknown_expiry": counts["unknown_expiry"],
-            "write_units": counts["write_units"],
-            "throttles": counts["throttles"],
+            **copy_counts(self.tally),
             "complete": self.tally.complete and not self.errors,
-            "ranges": self.tally.units,
-            "ranges_done": self.tally.units_done,
             "complete_at": self.complete_at,
             "rejects_folder": self.rejects_folder,
             "rejects": self.rejects,

@@ -6,10 +6,9 @@ from typing import Any
 from migrate.errors import ExitCode, MigrateError
 from migrate.report.console import say, table
 from migrate.report.outcomes import counted, shorten
-from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
+from migrate.verify.compare import KINDS
 from migrate.verify.verification import Request, TableCheck
 
-KINDS = MISSING, EXTRA, DIFFERENT
 _SHOWN = 10
 
 

@@ -99,6 +99,9 @@ class Journal:
             for name, value in facts.items():
                 self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", table, name, json.dumps(value))
 
+    def tables(self) -> list[str]:
+        return [name for (name,) in self._run("SELECT DISTINCT tbl FROM facts WHERE tbl <> '' ORDER BY tbl")]
+
     def tasks(self) -> list[Task]:
         return [Task(*row) for row in self._run("SELECT DISTINCT task, tbl FROM units ORDER BY task, tbl")]
 

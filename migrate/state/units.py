@@ -12,6 +12,7 @@ from migrate.cluster.ring import TokenRange
 if TYPE_CHECKING:
     import pyarrow as pa
 
+COPY = "copy"  # the kind of task whose receipts and files outlive the run
 _MOST_NOTES = 5
 
 Key = tuple[bytes | None, ...]

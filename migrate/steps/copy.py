@@ -11,13 +11,13 @@ from migrate.engines.coordinator import Outcome
 from migrate.engines.job import Assignment
 from migrate.errors import InputError, MigrateError
 from migrate.load import copy_job, survey
-from migrate.load.copy_job import COPY, CopyJob, refuse_to_guess
-from migrate.load.move import Move, Pair
+from migrate.load.copy_job import CopyJob, refuse_to_guess
+from migrate.load.move import Move, Pair, refuse_after_cutover
 from migrate.report.copy import CopyResult, TableCopy
 from migrate.state import parquet, rows
 from migrate.state.fingerprints import FINGERPRINTS
 from migrate.state.rows import REJECTS
-from migrate.state.units import Receipt, Task
+from migrate.state.units import COPY, Receipt, Task
 from migrate.steps.context import Migration
 from migrate.steps.moving import moving, refuse_changes_meanwhile
 
@@ -29,7 +29,7 @@ def copy(migration: Migration, *, fraction: float = 1) -> CopyResult:
     """With `fraction`, copies that share of each token range as a pilot. Counts cover all runs in the directory."""
     began = time.monotonic()
     with moving(migration, [copy_job.__name__]) as move:
-        move.refuse_after_cutover()
+        refuse_after_cutover(move.journal)
         _begin(move)
         journal = move.journal
         rejected_before = {pair.name: bool(journal.files(_task(pair), REJECTS)) for pair in move.pairs}

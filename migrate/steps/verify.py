@@ -4,14 +4,14 @@ import time
 
 from migrate.config.playbook import Mode
 from migrate.errors import InputError
-from migrate.load.copy_job import COPY
-from migrate.load.move import Move, Pair
+from migrate.load.move import Move, Pair, refuse_after_cutover
 from migrate.report.progress import moment
-from migrate.report.verify import KINDS, VerifyResult
-from migrate.state.units import Task
+from migrate.report.verify import VerifyResult
+from migrate.state.units import COPY, Task
 from migrate.steps.context import Migration
 from migrate.steps.moving import moving, refuse_changes_meanwhile
 from migrate.verify import jobs
+from migrate.verify.compare import KINDS
 from migrate.verify.passes import Passes
 from migrate.verify.verification import Request, TableCheck, Verification
 
@@ -26,7 +26,7 @@ def verify(migration: Migration, request: Request | None = None) -> VerifyResult
         raise InputError("--sample and --differences each choose what to look at. Give one of them.")
     with moving(migration, [jobs.__name__]) as move:
         if request.repair:
-            move.refuse_after_cutover()
+            refuse_after_cutover(move.journal)
         return verify_tables(migration, move, request)
 
 

@@ -11,11 +11,10 @@ from itertools import chain
 
 import pyarrow as pa
 
-from migrate.load.copy_job import COPY
 from migrate.load.move import Pair
 from migrate.state import fingerprints, parquet
 from migrate.state.fingerprints import FINGERPRINTS
-from migrate.state.units import OutputFile, Task
+from migrate.state.units import COPY, OutputFile, Task
 from migrate.verify import suspects
 from migrate.verify.jobs import FingerprintJob
 from migrate.verify.join import differing, hidden_changes, listed, open_join

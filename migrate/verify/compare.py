@@ -9,7 +9,7 @@ from migrate.cql.canonical import cell_hashes, row_hashes
 from migrate.cql.kernels import Bools, Hashes, Ints
 
 TOLERANCE_SECONDS = 10  # a TTL is read in whole seconds, and counts from when the server gets the write
-MISSING, EXTRA, DIFFERENT = "missing", "extra", "different"
+KINDS = MISSING, EXTRA, DIFFERENT = "missing", "extra", "different"
 
 
 @dataclass(frozen=True)

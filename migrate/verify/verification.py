@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from migrate.config.playbook import Mode
 from migrate.errors import InputError, MigrateError
-from migrate.load.copy_job import COPY
 from migrate.load.move import Pair
 from migrate.load.side import Side
 from migrate.state import parquet, rows
 from migrate.state.files import file_name
 from migrate.state.fingerprints import FINGERPRINTS
 from migrate.state.rows import REJECTS
-from migrate.state.units import Task
+from migrate.state.units import COPY, Task
 from migrate.verify import suspects
 from migrate.verify.compare import EXTRA, MISSING
 from migrate.verify.jobs import FingerprintJob

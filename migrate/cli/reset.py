@@ -1,0 +1,27 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from migrate.cli.options import Job, finish, takes_playbook
+
+
+@takes_playbook
+def reset(job: Job, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
+    """Drop and recreate the target's tables, to copy afresh.
+
+    Only tables that `create` made in this --dir are dropped. Their rows, backups and saved progress are lost.
+
+    \b
+    Example:
+      keyspaces-migrate reset shop.yaml --table orders
+    """
+    with job.migration() as migration:
+        from migrate.report.create import show_create
+        from migrate.steps.reset import reset
+
+        def confirm(tables: list[str]) -> bool:
+            migration.notify(f"To be dropped from {migration.target_endpoint}, with every row: {', '.join(tables)}")
+            return yes or (sys.stdin.isatty() and typer.confirm("Drop them?", err=True))
+
+        finish(reset(migration, confirm), job.json, show_create)

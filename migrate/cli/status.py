@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from migrate.cli.options import DEFAULT_DIRECTORY, Directory, Json, finish
+
+Keyspace = Annotated[str | None, Option(metavar="NAME", help="Only this keyspace, if the directory has several.")]
+
+
+def status(directory: Directory = DEFAULT_DIRECTORY, keyspace: Keyspace = None, json: Json = False) -> None:
+    """Show the progress of a run, during it or afterwards.
+
+    \b
+    Example:
+      keyspaces-migrate status --dir migration
+    """
+    from migrate.report.status import show_status
+    from migrate.steps.status import status
+
+    finish(status(directory, keyspace), json, show_status)
+
+
+def pace(
+    write_units: Annotated[int | None, Option(metavar="N", min=1, help="The new budget, a second.")] = None,
+    pause: Annotated[bool | None, Option("--pause/--resume", help="Hold all reads and writes, or go on.")] = None,
+    directory: Directory = DEFAULT_DIRECTORY,
+    keyspace: Keyspace = None,
+    json: Json = False,
+) -> None:
+    """Change the rate of a running copy, or pause it.
+
+    \b
+    Example:
+      keyspaces-migrate pace --write-units 5000
+      keyspaces-migrate pace --pause
+    """
+    if write_units is None and pause is None:
+        raise BadParameter("give --write-units N, --pause or --resume.")
+    from migrate.report.status import show_status
+    from migrate.steps.status import pace
+
+    finish(pace(directory, keyspace, paused=pause, write_units=write_units), json, show_status)

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+from typer import Option
+
+from migrate.cli.options import Job, Workers, WriteUnits, finish, takes_playbook
+
+
+@takes_playbook
+def sync(
+    job: Job,
+    once: Annotated[bool, Option("--once", help="One pass, as in the last freeze.")] = False,
+    pause: Annotated[float, Option(metavar="SECONDS", min=0, help="Between passes.")] = 5,
+    write_units: WriteUnits = None,
+    workers: Workers = None,
+) -> None:
+    """Catch up on inserts, updates and deletes.
+
+    Each pass scans the source and writes only what changed. It says how far behind the target is, and how long the
+    last freeze should take. Without --once it runs until stopped.
+
+    \b
+    Example:
+      keyspaces-migrate sync shop.yaml
+      keyspaces-migrate sync shop.yaml --once
+    """
+    with job.migration(write_units=write_units, workers=workers) as migration:
+        from contextlib import closing
+
+        from migrate.report.console import note
+        from migrate.report.outcomes import show_errors
+        from migrate.report.sync import show_sync, summary
+        from migrate.steps.sync import sync, sync_passes
+
+        if once:
+            finish(sync(migration), job.json, show_sync)
+        with closing(sync_passes(migration, pause)) as passes:
+            for result in passes:
+                show_errors(result.errors)
+                note(summary(result))

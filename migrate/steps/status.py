@@ -1,0 +1,55 @@
+"""`status` and `pace`: watch and steer a run from another terminal."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from migrate.errors import InputError
+from migrate.report.status import KeyspaceStatus, StatusResult, TableStatus
+from migrate.state import live
+from migrate.state.journal import Journal, state_folders
+from migrate.state.live import Control
+from migrate.state.units import COPY, Task
+
+
+def status(directory: Path, keyspace: str | None = None) -> StatusResult:
+    return StatusResult([_keyspace_status(folder) for folder in _folders(directory, keyspace)])
+
+
+def pace(
+    directory: Path, keyspace: str | None = None, *, paused: bool | None = None, write_units: int | None = None
+) -> StatusResult:
+    """Change a running step's budget, or pause it. The change takes hold within a second, and ends with the step."""
+    running = [folder for folder in _folders(directory, keyspace) if live.read_progress(folder)]
+    if not running:
+        raise InputError(f"Nothing is running in {directory}. Give the --dir of the run.")
+    if len(running) > 1:
+        raise InputError(f"{len(running)} keyspaces are moving in {directory}. Name one with --keyspace.")
+    control = live.read_control(running[0])
+    control = replace(control, write_units=write_units or control.write_units)
+    live.publish(running[0], control if paused is None else replace(control, paused=paused))
+    return StatusResult([_keyspace_status(running[0])])
+
+
+def _folders(directory: Path, keyspace: str | None) -> list[Path]:
+    folders = [folder for folder in state_folders(directory) if keyspace in (None, unquote(folder.name))]
+    if not folders:
+        of = f" of {keyspace}" if keyspace else ""
+        raise InputError(f"No run{of} is on record in {directory}. Give the --dir that the run was started with.")
+    return folders
+
+
+def _keyspace_status(folder: Path) -> KeyspaceStatus:
+    progress = live.read_progress(folder)
+    with closing(Journal(folder)) as journal:
+        tables = []
+        for name in journal.tables():
+            facts = journal.facts(name)
+            tally = journal.tally(Task(COPY, name))
+            tables.append(TableStatus(name, tally, bool(facts.get("copied")), facts.get("verified")))
+        facts = journal.facts()
+    control = live.read_control(folder) if progress else Control()
+    return KeyspaceStatus(
+        unquote(folder.name), progress, control, tables, facts.get("current_as_of"), facts.get("cutover_at")
+    )

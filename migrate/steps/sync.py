@@ -1,0 +1,63 @@
+"""`sync`: catch the target up on inserts, updates and deletes."""
+
+import time
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+
+from migrate.config.playbook import Mode
+from migrate.errors import InputError
+from migrate.load.move import Move, refuse_after_cutover
+from migrate.report.progress import moment
+from migrate.report.sync import SyncResult, TableSync
+from migrate.report.verify import differences
+from migrate.steps.context import Migration
+from migrate.steps.moving import moving, refuse_changes_meanwhile
+from migrate.verify import jobs
+from migrate.verify.catch_up import CatchUp
+from migrate.verify.passes import Passes
+from migrate.verify.verification import Request, Verification
+
+
+def sync(migration: Migration) -> SyncResult:
+    """One pass."""
+    with closing(sync_passes(migration, pause=0)) as passes:
+        return next(passes)
+
+
+def sync_passes(migration: Migration, pause: float) -> Generator[SyncResult]:
+    """Passes without end, `pause` seconds apart."""
+    with moving(migration, [jobs.__name__]) as move:
+        refuse_after_cutover(move.journal)
+        for pair in move.pairs:
+            facts = move.journal.facts(pair.name)
+            if not facts.get("copied"):
+                raise InputError(
+                    f"No finished copy of {pair.name} is on record in {migration.directory}. Run `copy` first, or give "
+                    "the --dir that it used."
+                )
+            pair.refuse_changes(facts["pins"], "Nothing was written. Put that back, or run `verify --repair` first.")
+        while True:
+            result = _one_pass(move)
+            refuse_changes_meanwhile(migration, move)
+            if not result.errors:
+                move.journal.note(current_as_of=moment(result.began_at))
+            yield result
+            move.engine.wait("waiting for the next pass", time.time() + pause)
+
+
+def _one_pass(move: Move) -> SyncResult:
+    began, passes = time.time(), Passes(move)
+    frozen = [pair for pair in move.pairs if pair.plan.mode is Mode.FREEZE]
+    tables = [
+        TableSync(name, counts, passes.errors[name], []) for name, counts in CatchUp(passes, frozen).run().items()
+    ]
+    # Under dual writes there is no record of what the target holds, since the application writes to it too.
+    live = [pair for pair in move.pairs if pair.plan.mode is Mode.DUAL_WRITES]
+    for check in Verification(passes, live, Request(repair=True, delete_extra=True, restart=True)).run():
+        counts = Counter(check.mended)
+        counts["read"] = check.source_rows or 0
+        counts["left"] = differences(check) + check.counts["changing"] - check.counts["rejected"]
+        tables.append(TableSync(check.name, counts, check.errors, check.notes))
+    tables.sort(key=lambda table: table.name)
+    return SyncResult(tables, began, time.time() - began, move.journal.facts().get("verify_seconds"))
