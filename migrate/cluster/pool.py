@@ -51,6 +51,9 @@ class Pool:
             if lane.connection:
                 lane.connection.close()
 
+    async def prepare(self, cql: str) -> None:
+        await (await self._connection(1)).prepare(cql)
+
     async def read(self, cql: str, read: Read) -> Rows:
         """One page, tried once."""
         return await (await self._connection(1)).read(cql, read)

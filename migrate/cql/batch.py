@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from migrate.cql.cells import Cells
+from migrate.cql.cells import Cells, any_in_row
 from migrate.cql.kernels import Bools, Hashes, Ints
 from migrate.cql.quoting import quote_name
 from migrate.cql.schema import Column, Table
@@ -79,12 +79,12 @@ class Batch:
 
     @cached_property
     def key_only(self) -> Bools:
-        return ~self.values.present.any(axis=1)
+        return ~any_in_row(self.values.present)
 
     @property
     def expiring(self) -> Bools:
         """Rows of which anything expires."""
-        return (self.row_expiries < NEVER) | (self.expiries < NEVER).any(axis=1)
+        return (self.row_expiries < NEVER) | any_in_row(self.expiries < NEVER)
 
     def partitions(self) -> Hashes:
         return self.cells[:, : len(self.part.table.partition_key)].pack().hashes()

@@ -123,7 +123,8 @@ class Cells:
         """How many stored cells each value of a multi-cell column has."""
         if type.is_collection:
             return self.head(4).integers()
-        return np.count_nonzero(self.fields(len(type.args)).present, axis=1)
+        counts: Ints = self.fields(len(type.args)).present.sum(axis=1)
+        return counts
 
     def _walk(self, header: int, counts: Ints) -> tuple[Cells, int]:
         starts, lengths = np.empty((2, counts.sum()), np.int64)
@@ -139,6 +140,10 @@ def stack(parts: Sequence[Cells]) -> Cells:
         np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=False)]),
         np.concatenate([part.lengths for part in parts]),
     )
+
+
+def any_in_row(grid: Bools) -> Bools:
+    return np.asarray(grid.any(axis=1))
 
 
 def offsets(counts: NDArray[Number]) -> NDArray[Number]:

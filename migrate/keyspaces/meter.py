@@ -107,7 +107,7 @@ def value_sizes(cells: Cells, type: CqlType) -> Ints:
             each += value_sizes(members[:, index], member)
         sizes = 3 + sum_groups(each, counts)
         # No rule is published for a frozen collection or a tuple, so take the larger candidate.
-        return sizes if type.is_multi_cell else np.maximum(sizes, cells.sizes)
+        return np.asarray(sizes if type.is_multi_cell else np.maximum(sizes, cells.sizes))
     return cells.sizes
 
 

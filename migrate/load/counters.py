@@ -16,11 +16,12 @@ from migrate.cql.batch import NEVER, Batch
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.worker import Worker
+from migrate.load.deliver import Written
 from migrate.load.lookup import Lookup
 from migrate.load.reader import Reader
 from migrate.load.side import Side
 from migrate.load.statements import Shapes, Templates
-from migrate.load.write import Writer, Written
+from migrate.load.write import Writer
 from migrate.plan.table_plan import TablePlan
 from migrate.state.units import Task
 from migrate.wire.messages import ErrorCode, RequestError
@@ -40,7 +41,7 @@ class CounterWriter(Writer):
         add, clear = Shapes(batch.part, templates.add, span), Shapes(batch.part, templates.delete, span)
         wanted, has_value = _numbers(batch.values), batch.values.present
         chosen = has_value if chosen is None else chosen
-        patience = Patience(f"write to {self._target.label}", self._worker.orders.retry_seconds)
+        patience = self._sender.patience()
         rows = np.flatnonzero(written.arrived(batch))
         before = np.zeros_like(wanted)
         increments: Counter[int] = Counter()

@@ -55,7 +55,7 @@ class FutureReader:
             owed, self._reads = self._reads, 0
             async with self._worker.reading(owed, source=self._side.is_source, what=_WAITING):
                 found += await asyncio.gather(*(self._trace(batch, row, hidden) for row in some))
-        return rows[~np.array(found, bool)]
+        return np.compress(~np.array(found, bool), rows)
 
     async def _without_lasting(self, batch: Batch, rows: Ints, hidden: list[int], tokens: Cells) -> Ints:
         """One more scan of the same stretch, at the end of time, settles every row that is still whole by then."""

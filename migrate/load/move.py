@@ -1,4 +1,4 @@
-"""A keyspace on the move: each table's two sides, the workers, and what the journal knows about writes to the target."""
+"""A keyspace on the move: each table's two sides, the workers, and what is known of writes to the target."""
 
 import math
 import time

@@ -7,7 +7,7 @@ import numpy as np
 
 from migrate.cql.batch import NEVER, Batch, Part
 from migrate.cql.canonical import changed_by_binding
-from migrate.cql.cells import Cells, offsets
+from migrate.cql.cells import Cells, any_in_row, offsets
 from migrate.cql.kernels import Bools, Ints
 from migrate.cql.quoting import quote_name
 from migrate.cql.schema import Column, Table
@@ -68,8 +68,7 @@ class Selection:
     def holds(self, part: Part, cells: Cells) -> Bools:
         """Which rows of a result have anything for this part."""
         if part.static:
-            found: Bools = cells[:, [self._places[column.name] for column in part.values]].present.any(axis=1)
-            return found
+            return any_in_row(cells[:, [self._places[column.name] for column in part.values]].present)
         return ~self._static_only(cells)
 
     def batch(self, part: Part, cells: Cells, read_at: float) -> Batch:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from migrate.cluster.retry import THROTTLES
+from migrate.cluster.retry import THROTTLES, Patience
 from migrate.cql.batch import NEVER
 from migrate.cql.cells import offsets
 from migrate.cql.kernels import Hashes, Ints
@@ -39,7 +39,8 @@ class Sent:
 class Sender:
     def __init__(self, worker: Worker, target: Side, name: str) -> None:
         self.accepted = 0  # write units, ever
-        self._worker = worker
+        self.worker = worker
+        self.target = target
         self._name = name
         self._pool = worker.pool(target.site)
         self._pacer = PartitionPacer() if target.site.capabilities.limited else None
@@ -47,6 +48,9 @@ class Sender:
         self._grant = 1
         self._reported = 0
         self._throttled = 0
+
+    def patience(self) -> Patience:
+        return Patience(f"write to {self.target.label}", self.worker.orders.retry_seconds)
 
     async def send(self, bound: Bound, expiries: Ints, units: Ints, partitions: Hashes, *, batched: bool) -> Sent:
         sent = Sent()
@@ -63,17 +67,17 @@ class Sender:
         at = 0
         while at < len(bound):
             if (wait := due[at] - time.monotonic()) > 0:
-                with self._worker.waiting("one partition's limit of 1,000 write units a second"):
+                with self.worker.waiting("one partition's limit of 1,000 write units a second"):
                     await asyncio.sleep(wait)
             async with self._turn:
                 affordable = np.searchsorted(spent, spent[at] + self._grant, "right") - 1
-                end = max(min(affordable, np.searchsorted(due, time.monotonic() + _EARLY_SECONDS)), at + 1)
+                end = max(int(min(affordable, np.searchsorted(due, time.monotonic() + _EARLY_SECONDS))), at + 1)
                 await self._take(int(spent[end] - spent[at]))
             span = slice(at, end)
             flight = self._fly(bound[span], expiries[span], units[span], order[span], batched, sent)
             flights.append(asyncio.create_task(flight))
             at = end
-        with self._worker.waiting("target replies"):
+        with self.worker.waiting("target replies"):
             for result in await asyncio.gather(*flights, return_exceptions=True):
                 if result is not None:
                     raise result
@@ -82,7 +86,7 @@ class Sender:
     async def _take(self, units: int) -> None:
         news = self.accepted - self._reported, self._throttled
         self._reported, self._throttled = self.accepted, 0
-        self._grant = await self._worker.may_write(self._name, units, *news)
+        self._grant = await self.worker.may_write(self._name, units, *news)
 
     async def _fly(self, bound: Bound, expiries: Ints, units: Ints, places: Ints, batched: bool, sent: Sent) -> None:
         taken = int(units.sum())
@@ -98,7 +102,7 @@ class Sender:
                     bound, units, places = bound[alive], units[alive], places[alive]
             errors = await self._pool.execute(bound, batched=batched) if len(bound) else {}
         finally:
-            self._worker.written(taken)
+            self.worker.written(taken)
         accepted = int(units.sum())
         for index, error in errors.items():
             assert isinstance(error, RequestError)

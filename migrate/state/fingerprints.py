@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from migrate.cql.batch import NEVER, Batch
 from migrate.cql.canonical import cell_hashes, row_hashes
-from migrate.cql.cells import offsets
+from migrate.cql.cells import any_in_row, offsets
 from migrate.state.parquet import binary_column, list_column, versioned
 
 FINGERPRINTS = "fingerprints"
@@ -31,7 +31,7 @@ SCHEMA = versioned(
 def fingerprints(batch: Batch, *, hidden_known: bool) -> pa.Table:
     multi_cell = np.array([column.type.is_multi_cell for column in batch.part.values], bool)
     expiries = batch.expiries[:, ~multi_cell]
-    expiring = (expiries < NEVER).any(axis=1)
+    expiring = any_in_row(expiries < NEVER)
     columns = [
         pa.array(np.full(len(batch), batch.part.static)),
         pa.array(batch.counted),
@@ -46,7 +46,7 @@ def fingerprints(batch: Batch, *, hidden_known: bool) -> pa.Table:
 
 def _hidden_expiries(batch: Batch, columns: list[int]) -> pa.Array:
     expiries = np.column_stack([np.where(batch.key_only, batch.row_expiries, NEVER), batch.expiries[:, columns]])
-    expiring = (expiries < NEVER).any(axis=1)
+    expiring = any_in_row(expiries < NEVER)
     if not expiring.any():
         return _nulls(len(batch))
     elements = [batch.values[:, index].element_counts(batch.part.values[index].type) for index in columns]

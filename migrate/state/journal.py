@@ -199,8 +199,8 @@ class Journal:
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(
-            f"The state file {self.folder / _FILE} is damaged: {cause}. Nothing was written. Remove {self.folder}, then "
-            "either run `verify --repair` to finish from what the target holds, or `reset` and copy again."
+            f"The state file {self.folder / _FILE} is damaged: {cause}. Nothing was written. Remove {self.folder}, "
+            "then either run `verify --repair` to finish from what the target holds, or `reset` and copy again."
         )
 
 

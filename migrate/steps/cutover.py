@@ -41,7 +41,7 @@ def _obstacles(verification: VerifyResult, accept_rejected: bool) -> Iterator[st
     for check in verification.tables:
         rejected = check.counts["rejected"]
         if not check.complete:
-            yield f"{check.name} could not be compared in full. Run this again once its rows can be read and stand still"
+            yield f"{check.name} could not be compared in full. Try again once its rows can be read and stand still"
         if others := differences(check) - rejected:
             yield f"{check.name} has {counted(others, 'difference')}. Run `sync --once`"
         if rejected and not accept_rejected:

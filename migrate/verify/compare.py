@@ -101,7 +101,7 @@ class Comparison:
 
 
 def _apart(one: Ints, other: Ints) -> Bools:
-    return np.abs(one - other) > TOLERANCE_SECONDS
+    return np.asarray(np.abs(one - other) > TOLERANCE_SECONDS)
 
 
 def _uneven(side: Spread) -> Bools:

@@ -17,7 +17,11 @@ from migrate.state.files import disk_error
 from migrate.verify.compare import TOLERANCE_SECONDS
 
 _BATCH_ROWS = 50_000
-_SETTINGS = {"memory_limit": "1GB", "preserve_insertion_order": False, "autoinstall_known_extensions": False}
+_SETTINGS: dict[str, str | bool] = {
+    "memory_limit": "1GB",
+    "preserve_insertion_order": False,
+    "autoinstall_known_extensions": False,
+}
 _APART = f"""
     CREATE MACRO apart(a, b) AS CASE
         WHEN a IS NULL OR b IS NULL THEN (a IS NULL) <> (b IS NULL)

@@ -1,0 +1,123 @@
+"""Retrying a batch's statements until each row has arrived, has expired, or is hopeless."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from migrate.cluster.retry import FAILURES, PASSING
+from migrate.cql.batch import Batch
+from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.errors import IncompleteError
+from migrate.load.send import Sender, Sent
+from migrate.load.stages import Stage
+from migrate.state.units import Receipt
+from migrate.wire.messages import RequestError
+
+_MOST_STRIKES = 12  # failures of one row at moments when others succeed
+_MOST_RESTARTS = 200  # of a row whose list takes so many statements that one of them always fails
+_WHOLESALE = 20  # this many rows refused, and none taken, is a fault of the table
+
+
+@dataclass
+class Written:
+    """What became of a batch's rows. Those in neither `rejected` nor `expired` were written."""
+
+    rejected: dict[int, str] = field(default_factory=dict)
+    expired: set[int] = field(default_factory=set)
+    receipt: Receipt = field(default_factory=Receipt)
+
+    def arrived(self, batch: Batch) -> Bools:
+        arrived = np.ones(len(batch), bool)
+        arrived[[*self.rejected, *self.expired]] = False
+        return arrived
+
+    def note(self, batch: Batch, rows: Ints, sent: Sent) -> None:
+        self.receipt.counts.update(sent.counts)
+        if sent.held is not None:
+            partition = batch.part.describe(batch.keys.row(rows[sent.held])[: len(batch.part.table.partition_key)])
+            self.receipt.add(Receipt(notes=[f"partition {partition} was held to 1,000 write units a second"]))
+
+
+class Delivery:
+    """Sends stages in order, one write in flight for each row, until none is left to retry.
+
+    A row goes on from the statement that failed. After a list append it starts again from its INSERT, which empties
+    the list. Each retry is stamped a microsecond later, or the INSERT would add to the list of the try before.
+    """
+
+    def __init__(
+        self, sender: Sender, batch: Batch, stages: list[Stage], units: Ints, written: Written, stamp: float
+    ) -> None:
+        self._sender = sender
+        self._batch = batch
+        self._stages = stages
+        self._units = units
+        self._written = written
+        self._partitions: Hashes = batch.partitions()
+        self._stamps = np.full(len(batch), int(stamp * 1e6))
+        self._next_stage = np.zeros(len(batch), np.int64)
+        self._strikes: Counter[int] = Counter()
+        self._restarts: Counter[int] = Counter()
+
+    async def run(self) -> None:
+        sender, patience = self._sender, self._sender.patience()
+        todo = self._written.arrived(self._batch)
+        batched = sender.target.site.capabilities.writes_per_request > 1 and not self._batch.part.table.has_counters
+        while todo.any():
+            before = sender.accepted
+            errors = await self._attempt(todo, batched)
+            if others_succeed := sender.accepted > before:
+                patience.progressed()
+            if not batched:  # a batch's error says nothing about any one of its rows
+                errors = self._without_hopeless(errors, others_succeed)
+            batched = False
+            todo = np.zeros(len(todo), bool)
+            todo[list(errors)] = True
+            if passing := next((error for error in errors.values() if error.code in PASSING), None):
+                with sender.worker.waiting(f"retrying after {passing.message[:80]}"):
+                    await patience.wait(passing)
+                if passing.code in FAILURES and not others_succeed:
+                    self._add_witness(todo)
+            self._stamps += todo
+
+    async def _attempt(self, todo: Bools, batched: bool) -> dict[int, RequestError]:
+        errors: dict[int, RequestError] = {}
+        going = todo.copy()
+        for number, stage in enumerate(self._stages):
+            picked = going[stage.rows] & (self._next_stage[stage.rows] <= number)
+            if not picked.any():
+                continue
+            picks = slice(None) if picked.all() else picked
+            rows, expiries = stage.rows[picks], stage.expiries[picks]
+            bound = replace(stage.bound[picks], timestamps=self._stamps[rows])
+            sent = await self._sender.send(bound, expiries, self._units[rows], self._partitions[rows], batched=batched)
+            self._written.note(self._batch, rows, sent)
+            if number == 0:
+                self._written.expired.update(rows[sent.expired].tolist())
+                going[rows[sent.expired]] = False
+            for index, error in sent.errors.items():
+                row = int(rows[index])
+                errors[row] = error
+                going[row] = False
+                self._next_stage[row] = 0 if row in stage.appends else number
+                self._restarts[row] += row in stage.appends
+        return errors
+
+    def _without_hopeless(self, errors: dict[int, RequestError], others_succeed: bool) -> dict[int, RequestError]:
+        refused = [error for error in errors.values() if error.code not in PASSING]
+        if len(refused) == len(self._batch) >= _WHOLESALE:
+            raise IncompleteError(f"{self._sender.target.label} refuses every write: {refused[0]}")
+        for row, error in errors.items():
+            self._strikes[row] += others_succeed and error.code in FAILURES and not self._restarts[row]
+            if error.code not in PASSING:
+                self._written.rejected[row] = f"the target refused it: {error}"
+            elif self._strikes[row] >= _MOST_STRIKES or self._restarts[row] >= _MOST_RESTARTS:
+                self._written.rejected[row] = f"the target kept failing on it while it took other rows: {error}"
+        return {row: error for row, error in errors.items() if row not in self._written.rejected}
+
+    def _add_witness(self, todo: Bools) -> None:
+        """Send one delivered row again, which is harmless, to tell a failing row from a failing target."""
+        for row in np.flatnonzero(self._written.arrived(self._batch) & ~todo)[:1]:
+            todo[row] = True
+            self._next_stage[row] = 0
