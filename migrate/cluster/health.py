@@ -43,7 +43,7 @@ def connection_checks(session: Session, skew_limit: float) -> Iterator[Check]:
         findings["peers"] = _peers(session)
     else:
         findings |= {"nodes": _nodes(session), "schema agreement": _agreement(session)}
-    findings["clock"] = _clock(session, skew_limit)
+        findings["clock"] = _clock(session, skew_limit)  # the service documents no way to read its own
     return (Check(session.role, name, *finding) for name, finding in findings.items())
 
 
@@ -106,9 +106,8 @@ def _agreement(session: Session) -> tuple[Status, str]:
 
 
 def _clock(session: Session, limit: float) -> tuple[Status, str]:
-    nodes = session.site.nodes[:1] if session.capabilities.managed else session.site.nodes
     try:
-        skew, address = max((clock_skew(session, address), address) for address in nodes)
+        skew, address = max((clock_skew(session, address), address) for address in session.site.nodes)
     except IncompleteError as error:
         return Status.SKIPPED, f"The time could not be read: {str(error).splitlines()[0]}"
     if skew <= _HARMLESS_SKEW_SECONDS:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
@@ -143,8 +144,12 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[Keys, int]]:
 
 
 def _compose(content: bytes, path: Path) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
     try:
-        root: Node | None = YAML(typ="safe", pure=True).compose(content)
+        root: Node | None = yaml.compose(content)
+    except MaxDepthExceededError:
+        raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
@@ -157,8 +162,6 @@ def _compose(content: bytes, path: Path) -> Node | None:
         if "\N{NO-BREAK SPACE}".encode() in content:
             advice = "The file holds no-break spaces (U+00A0), as text pasted from a web page may. Retype them."
         raise InputError(f"{path}:{line}: not valid YAML ({problem}). {advice}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.") from None
     return root
 
 

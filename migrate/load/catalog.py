@@ -37,10 +37,11 @@ def table_states(session: Session, keyspace: str) -> dict[str, TableState]:
     if not session.capabilities.managed:
         return {name: TableState(ACTIVE, table_id) for name, table_id in table_ids(session, keyspace).items()}
     rows = session.query("SELECT * FROM system_schema_mcs.tables WHERE keyspace_name = %s", [keyspace])
-    return {row["table_name"]: _service_state(row) for row in rows if row["status"] != "DELETED"}
+    on_aws = session.endpoint.on_aws
+    return {row["table_name"]: _service_state(row, on_aws) for row in rows if row["status"] != "DELETED"}
 
 
-def _service_state(row: dict[str, Any]) -> TableState:
+def _service_state(row: dict[str, Any], on_aws: bool) -> TableState:
     def setting(group: str, name: str) -> str:
         return str(((row["custom_properties"] or {}).get(group) or {}).get(name) or "").lower()
 
@@ -50,7 +51,7 @@ def _service_state(row: dict[str, Any]) -> TableState:
         units = setting("warm_throughput", "write_units_per_second")
     return TableState(
         row["status"],
-        str(row["id"]),
+        f"{row['id']} {row['creation_time']}" if on_aws else str(row["id"]),  # AWS does not promise a new id
         ttl_enabled=setting("ttl", "status") == "enabled" or bool(row["default_time_to_live"]),
         client_timestamps=setting("client_side_timestamps", "status") == "enabled",
         write_units=int(units) if units else None,
