@@ -12,6 +12,7 @@ from migrate.cli.copy import copy
 from migrate.cli.create import create
 from migrate.cli.cutover import cutover
 from migrate.cli.options import print_json
+from migrate.cli.rehearse import rehearse
 from migrate.cli.reset import reset
 from migrate.cli.run import run
 from migrate.cli.status import pace, status
@@ -40,6 +41,7 @@ app.command()(run)
 app.command()(status)
 app.command()(pace)
 app.command()(reset)
+app.command()(rehearse)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,102 @@
+"""The two ways to log in to the service, checked against dummy credentials."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from math import inf
+from urllib.parse import quote
+
+from migrate.rehearsal.replies import RefusalError
+from migrate.wire.messages import ErrorCode
+
+SERVICE_USER = "rehearsal-at-000000000000"  # its password is the secret key
+_SIGNATURE_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Credentials:
+    access_key: str = "AKIDREHEARSAL"
+    secret_key: str = field(default_factory=lambda: secrets.token_hex(20), repr=False)
+    token: str | None = field(default=None, repr=False)
+    expires_at: float = inf
+
+
+class Logins:
+    def __init__(self, credentials: Credentials, region: str) -> None:
+        self.permanent = credentials
+        self.region = region
+        self._known = {credentials.access_key: credentials}
+
+    def issue(self, seconds: float) -> Credentials:
+        """Temporary credentials. As on the service, connections that they opened outlive them."""
+        temporary = Credentials(
+            f"ASIA{secrets.token_hex(8).upper()}", token=secrets.token_hex(32), expires_at=time.time() + seconds
+        )
+        self._known[temporary.access_key] = temporary
+        return temporary
+
+    def environment(self, credentials: Credentials) -> dict[str, str]:
+        return {
+            "AWS_ACCESS_KEY_ID": credentials.access_key,
+            "AWS_SECRET_ACCESS_KEY": credentials.secret_key,
+            **({"AWS_SESSION_TOKEN": credentials.token} if credentials.token else {}),
+            "AWS_DEFAULT_REGION": self.region,
+            "AWS_REGION": self.region,
+        }
+
+    def exchange(self) -> Generator[bytes, bytes, None]:
+        """Is sent each of the client's responses and yields challenges. It ends once the client is in."""
+        opening = yield b""
+        if opening == b"SigV4\0\0":
+            nonce = secrets.token_hex(16)
+            self._check_signed((yield f"nonce={nonce}".encode()).decode(errors="replace"), nonce)
+        elif not hmac.compare_digest(
+            opening.partition(b"\0")[2], f"{SERVICE_USER}\0{self.permanent.secret_key}".encode()
+        ):
+            raise RefusalError("Provided username and/or password are incorrect", ErrorCode.BAD_CREDENTIALS)
+
+    def _check_signed(self, answer: str, nonce: str) -> None:
+        fields = {name: value for name, _, value in (pair.partition("=") for pair in answer.split(","))}
+        credentials, stamp = self._known.get(fields.get("access_key", "")), fields.get("amzdate", "")
+        if credentials is None or credentials.token not in (None, fields.get("session_token")):
+            raise _failure("The security token included in the request is invalid")
+        expected = signature(credentials, self.region, stamp, nonce)
+        if not hmac.compare_digest(expected.encode(), fields.get("signature", "").encode()):
+            raise _failure("Invalid signature")
+        if time.time() > credentials.expires_at:
+            raise _failure("The security token included in the request is expired")
+        try:
+            signed_at = datetime.strptime(stamp.partition(".")[0], "%Y-%m-%dT%H:%M:%S").replace(tzinfo=UTC)
+        except ValueError:
+            raise _failure("Invalid date") from None
+        if abs(time.time() - signed_at.timestamp()) > _SIGNATURE_SECONDS:
+            raise _failure("Signature expired")
+
+
+def signature(credentials: Credentials, region: str, stamp: str, nonce: str) -> str:
+    scope = (stamp[:10].replace("-", ""), region, "cassandra", "aws4_request")
+    query = {
+        "X-Amz-Algorithm": "AWS4-HMAC-SHA256",
+        "X-Amz-Credential": "/".join((credentials.access_key, *scope)),
+        "X-Amz-Date": stamp,
+        "X-Amz-Expires": str(_SIGNATURE_SECONDS),
+    }
+    query_line = "&".join(f"{name}={quote(value, safe='')}" for name, value in query.items())
+    request = ("PUT", "/authenticate", query_line, "host:cassandra", "", "host", _sha256(nonce))
+    to_sign = ("AWS4-HMAC-SHA256", stamp, "/".join(scope), _sha256("\n".join(request)))
+    digest = f"AWS4{credentials.secret_key}".encode()
+    for message in (*scope, "\n".join(to_sign)):
+        digest = hmac.digest(digest, message.encode(), "sha256")
+    return digest.hex()
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _failure(reason: str) -> RefusalError:
+    return RefusalError(f"Authentication failure: {reason}", ErrorCode.BAD_CREDENTIALS)

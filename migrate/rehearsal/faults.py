@@ -1,0 +1,95 @@
+"""Trouble on purpose: which request meets which fault. Every setting may be changed while requests flow."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from enum import StrEnum
+from math import inf
+from random import Random
+
+from migrate.config.suggest import did_you_mean
+from migrate.errors import InputError
+
+
+class Fault(StrEnum):
+    THROTTLE = "throttle"  # a timeout, and nothing was done
+    WRITE_TIMEOUT = "write_timeout"  # a timeout, though the write was applied
+    SERVER_ERROR = "server_error"  # half of these writes were applied
+    READ_TIMEOUT = "read_timeout"
+    EMPTY_PAGE = "empty_page"
+    SHORT_PAGE = "short_page"
+    DROP = "drop"  # the connection
+    LOST_REPLY = "lost_reply"  # the write was applied, and is never answered
+
+
+# How a plain share is divided: either kind's add up to about one. A dropped connection fails every request in flight,
+# and a lost reply stalls its client until a deadline, so those two are kept rare enough for a pipeline to advance.
+_RARE = {Fault.DROP: 1 / 500, Fault.LOST_REPLY: 1 / 5000}
+_OF_WRITES = {Fault.THROTTLE: 0.5, Fault.WRITE_TIMEOUT: 0.25, Fault.SERVER_ERROR: 0.25, **_RARE}
+_OF_READS = {
+    **dict.fromkeys((Fault.READ_TIMEOUT, Fault.SERVER_ERROR, Fault.EMPTY_PAGE, Fault.SHORT_PAGE), 0.25),
+    Fault.DROP: _RARE[Fault.DROP],
+}
+
+
+class Faults:
+    def __init__(self, shares: str | None = None, seed: int = 0) -> None:
+        self.random = Random(seed)
+        self.counts: Counter[str] = Counter()
+        self.max_page_rows: float = inf  # a page with more rows times out
+        self.fail_reads: Callable[[list[bytes | None]], bool] | None = None  # is given a read's bound values
+        self._denied_until = 0.0
+        self._queued: dict[Fault, int] = {}
+        self.set(shares)
+
+    def set(self, shares: str | None) -> None:
+        """A share of all requests, such as `0.05`, or one for each kind, such as `throttle=0.02,drop=0.0001`."""
+        self._shares = parse_shares(shares) if shares else {}
+
+    def inject(self, kind: str, count: int = 1) -> None:
+        """Strike the next requests that this kind of fault can."""
+        self._queued = {**self._queued, Fault(kind): count}
+
+    def deny(self, seconds: float = inf) -> None:
+        """Answer reads and writes with Unauthorized for this long."""
+        self._denied_until = time.monotonic() + seconds
+
+    @property
+    def denying(self) -> bool:
+        return time.monotonic() < self._denied_until
+
+    def pick(self, is_write: bool) -> Fault | None:
+        if not (self._shares or self._queued):
+            return None
+        kinds, luck = _OF_WRITES if is_write else _OF_READS, self.random.random()
+        for fault in kinds:
+            if self._queued.get(fault):
+                self._queued[fault] -= 1
+                return fault
+        for fault in kinds:
+            luck -= self._shares.get(fault, 0)
+            if luck < 0:
+                return fault
+        return None
+
+
+def parse_shares(text: str) -> dict[Fault, float]:
+    if "=" not in text:
+        return {fault: _share(text) * weight for fault, weight in (_OF_WRITES | _OF_READS).items()}
+    shares = {}
+    for pair in text.split(","):
+        name, _, share = pair.partition("=")
+        name = name.strip().lower().replace("-", "_")
+        if name not in list(Fault):
+            raise InputError(f"--faults knows no kind {name!r}. {did_you_mean(name, [kind.value for kind in Fault])}")
+        shares[Fault(name)] = _share(share)
+    return shares
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= (share := float(text)) <= 1:
+            return share
+    except ValueError:
+        pass
+    raise InputError(f"--faults takes shares from 0 to 1, as in 0.05 or throttle=0.02,drop=0.0001, not {text!r}.")

@@ -1,0 +1,22 @@
+"""How a rehearsal target behaves. A rate of 0 is no limit."""
+
+from dataclasses import dataclass
+
+from migrate.keyspaces import limits
+
+
+@dataclass(frozen=True)
+class Options:
+    port: int = 0  # any free one
+    peers: int = 9
+    region: str = "us-east-1"
+    table_write_units: int | None = None  # None: by each table's own settings
+    table_read_units: int | None = None
+    partition_write_units: int = limits.PARTITION_WRITE_UNITS
+    connection_requests: int = limits.CONNECTION_REQUESTS
+    ddl_seconds: float = 1.0
+    idle_seconds: float = 350.0
+    latency_ms: float = 0.0
+    discard: bool = False
+    faults: str | None = None
+    seed: int = 0

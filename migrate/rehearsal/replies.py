@@ -1,0 +1,110 @@
+"""The server's side of the protocol: errors and results."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from migrate.cql.types import CqlType
+from migrate.wire import frames, messages
+from migrate.wire.frames import Consistency, Frame, Opcode
+from migrate.wire.messages import ErrorCode, ResultKind
+
+_ONE_TABLE, _MORE_PAGES, _NO_METADATA = 0x01, 0x02, 0x04
+_TIMED_OUT = "Operation timed out - received only 0 responses."
+_TYPE_CODES = {
+    "bigint": 0x02,
+    "blob": 0x03,
+    "boolean": 0x04,
+    "double": 0x07,
+    "int": 0x09,
+    "timestamp": 0x0B,
+    "uuid": 0x0C,
+    "text": 0x0D,
+    "inet": 0x10,
+    "list": 0x20,
+    "map": 0x21,
+    "set": 0x22,
+}
+
+
+class Reply(NamedTuple):
+    opcode: int
+    body: bytes
+
+
+class Columns(NamedTuple):
+    """The columns of a result, or a statement's markers."""
+
+    keyspace: str
+    table: str
+    types: Sequence[tuple[str, CqlType]]
+
+    def encode(self) -> bytes:
+        specs = (frames.string(name) + _type(type) for name, type in self.types)
+        return frames.string(self.keyspace) + frames.string(self.table) + b"".join(specs)
+
+
+class RefusalError(Exception):
+    """The service would answer the request with this error. The message never holds a cell's value."""
+
+    def __init__(self, message: str, code: int = ErrorCode.INVALID, details: bytes = b"") -> None:
+        super().__init__(message)
+        self.code = code
+        self.reply = error(code, message, details)
+
+
+def error(code: int, message: str, details: bytes = b"") -> Reply:
+    return Reply(Opcode.ERROR, frames.integer(code) + frames.string(message[:2000]) + details)
+
+
+def unprepared(id: bytes) -> Reply:
+    return error(ErrorCode.UNPREPARED, f"Prepared query with ID {id.hex()} not found", frames.short_bytes(id))
+
+
+def result(kind: ResultKind, *parts: bytes) -> Reply:
+    return Reply(Opcode.RESULT, frames.integer(kind) + b"".join(parts))
+
+
+def rows(columns: Columns, cells: Sequence[Sequence[bytes | None]], skip_metadata: bool = False) -> Reply:
+    values = (frames.value(cell) for row in cells for cell in row)
+    return result(ResultKind.ROWS, _metadata(columns, skip_metadata), frames.integer(len(cells)), *values)
+
+
+def prepared(id: bytes, markers: Columns, selected: Columns) -> Reply:
+    counts = b"".join(map(frames.integer, (_ONE_TABLE, len(markers.types), 0)))  # no marker is named as the routing key
+    return result(ResultKind.PREPARED, frames.short_bytes(id), counts, markers.encode(), _metadata(selected, False))
+
+
+def emptied(frame: Frame, paging_state: bytes) -> Reply:
+    """A page with the columns of `frame` and none of its rows."""
+    page, reader = messages.parse_rows(frame), messages.open_reply(frame)
+    _kind, flags, width = reader.integer(), reader.integer(), reader.integer()
+    if flags & _MORE_PAGES:
+        reader.value()
+    columns = frame.body[reader.at : len(frame.body) - len(page.payload) - 4]
+    head = frames.integer(flags | _MORE_PAGES) + frames.integer(width) + frames.value(paging_state)
+    return result(ResultKind.ROWS, head, columns, frames.integer(0))
+
+
+def _metadata(columns: Columns, skip: bool) -> bytes:
+    head = frames.integer(_NO_METADATA if skip else _ONE_TABLE) + frames.integer(len(columns.types))
+    return head if skip else head + columns.encode()
+
+
+def _type(type: CqlType) -> bytes:
+    return frames.short(_TYPE_CODES[type.name]) + b"".join(map(_type, type.args))
+
+
+_NONE_OF_TWO = frames.short(Consistency.LOCAL_QUORUM) + frames.integer(0) + frames.integer(2)
+
+READY = Reply(Opcode.READY, b"")
+VOID = result(ResultKind.VOID)
+WRITE_TIMEOUT = error(ErrorCode.WRITE_TIMEOUT, _TIMED_OUT, _NONE_OF_TWO + frames.string("SIMPLE"))
+READ_TIMEOUT = error(ErrorCode.READ_TIMEOUT, _TIMED_OUT, _NONE_OF_TWO + b"\0")
+SERVER_ERROR = error(ErrorCode.SERVER_ERROR, "Internal Server Error")
+SUPPORTED = Reply(
+    Opcode.SUPPORTED,
+    frames.counted(
+        frames.string(name) + frames.counted(map(frames.string, choices))
+        for name, choices in {"CQL_VERSION": ["3.4.4"], "COMPRESSION": []}.items()
+    ),
+)

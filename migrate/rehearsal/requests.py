@@ -1,0 +1,130 @@
+"""The requests that clients send, read only as far as the proxy needs and changed in place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from migrate.wire import frames
+from migrate.wire.frames import MalformedError, Opcode, Reader
+from migrate.wire.messages import PAGE_SIZE, PAGING_STATE, SKIP_METADATA, VALUES
+
+_TIMESTAMP, _NAMED = 0x20, 0x40
+_BATCH_KINDS = ("logged", "unlogged", "counter")
+_EXECUTE = int(Opcode.EXECUTE)
+
+
+@dataclass(slots=True)
+class Bindings:
+    """A statement, by its text or its prepared id, and where its values start in a frame's body."""
+
+    statement: str | bytes
+    body: bytes
+    start: int
+    count: int
+    named: bool
+
+    def values(self) -> list[bytes | None]:
+        return self._read()[0]
+
+    def names(self) -> list[str]:
+        return self._read()[1]
+
+    def end(self) -> int:
+        return self._read()[2]
+
+    def _read(self) -> tuple[list[bytes | None], list[str], int]:
+        reader, values, names = Reader(self.body, self.start), [], []
+        for _ in range(self.count):
+            if self.named:
+                names.append(reader.string())
+            values.append(reader.value())
+        return values, names, reader.at
+
+
+@dataclass(slots=True)
+class Request:
+    """A QUERY or an EXECUTE, which has one member, or a BATCH."""
+
+    stream: int
+    opcode: int
+    body: bytes
+    members: list[Bindings]
+    consistency: int
+    flags_at: int
+    batch_kind: str | None = None
+
+    @property
+    def skips_metadata(self) -> bool:
+        return bool(self.body[self.flags_at] & SKIP_METADATA)
+
+    @property
+    def timestamp(self) -> int | None:
+        """The driver's own timestamp, which in protocol v4 ends the body."""
+        return int.from_bytes(self.body[-8:], signed=True) if self.body[self.flags_at] & _TIMESTAMP else None
+
+    def stamp(self, timestamp: int) -> None:
+        body, at = self.body, self.flags_at
+        rest = body[at + 1 : -8] if body[at] & _TIMESTAMP else body[at + 1 :]
+        self.body = b"%b%c%b%b" % (body[:at], body[at] | _TIMESTAMP, rest, timestamp.to_bytes(8))
+
+    def paging(self) -> tuple[int | None, bytes | None]:
+        """The page size and the paging state."""
+        return self._read_paging(Reader(self.body, self.members[0].end()))
+
+    def repage(self, size: int | None, state: bytes | None) -> None:
+        start = self.members[0].end()
+        reader = Reader(self.body, start)
+        self._read_paging(reader)
+        head = bytearray(self.body[:start])
+        head[self.flags_at] &= ~(PAGE_SIZE | PAGING_STATE)
+        if size is not None:
+            head[self.flags_at] |= PAGE_SIZE
+            head += frames.integer(size)
+        if state is not None:
+            head[self.flags_at] |= PAGING_STATE
+            head += frames.value(state)
+        self.body = bytes(head) + self.body[reader.at :]
+
+    def _read_paging(self, reader: Reader) -> tuple[int | None, bytes | None]:
+        flags = self.body[self.flags_at]
+        return reader.integer() if flags & PAGE_SIZE else None, reader.value() if flags & PAGING_STATE else None
+
+
+def parse_request(stream: int, opcode: int, body: bytes, version: int = 4) -> Request:
+    """Protocol v5 widened the flags to four bytes. Those that matter here are all in the last."""
+    flag_bytes = 4 if version >= 5 else 1
+    statement: str | bytes
+    try:
+        if opcode == _EXECUTE:  # the hot path, so it does without a Reader
+            at = 2 + (body[0] << 8 | body[1])
+            statement = body[2:at]
+            if version >= 5:
+                at += 2 + (body[at] << 8 | body[at + 1])
+        elif opcode == Opcode.QUERY:
+            reader = Reader(body)
+            statement, at = reader.long_string(), reader.at
+        else:
+            return _parse_batch(stream, body, flag_bytes)
+        flags_at = at + 1 + flag_bytes
+        flags = body[flags_at]
+        if flags & VALUES:
+            count = body[flags_at + 1] << 8 | body[flags_at + 2]
+            member = Bindings(statement, body, flags_at + 3, count, bool(flags & _NAMED))
+        else:
+            member = Bindings(statement, body, flags_at + 1, 0, False)
+        return Request(stream, opcode, body, [member], body[at] << 8 | body[at + 1], flags_at)
+    except IndexError:
+        raise MalformedError("a request ends too early, or is a batch of no known kind") from None
+
+
+def _parse_batch(stream: int, body: bytes, flag_bytes: int) -> Request:
+    reader = Reader(body)
+    kind, members = _BATCH_KINDS[reader.byte()], []
+    for _ in range(reader.short()):
+        statement = reader.short_bytes() if reader.byte() else reader.long_string()
+        count = reader.short()
+        members.append(Bindings(statement, body, reader.at, count, False))
+        reader.at = members[-1].end()
+    consistency = reader.short()
+    reader.take(flag_bytes)
+    return Request(stream, Opcode.BATCH, body, members, consistency, reader.at - 1, kind)

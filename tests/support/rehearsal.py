@@ -1,0 +1,189 @@
+"""The rehearsal target as a fixture, and its faults in front of a source."""
+
+import re
+import ssl
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import pytest
+from botocore.session import Session
+from cassandra import ConsistencyLevel
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
+from cassandra.policies import ConstantReconnectionPolicy, FallthroughRetryPolicy, RoundRobinPolicy
+from cassandra_sigv4.auth import SigV4AuthProvider
+
+from migrate.cluster.login import Login
+from migrate.config.endpoint import Endpoint
+from migrate.rehearsal import replies
+from migrate.rehearsal.auth import Credentials
+from migrate.rehearsal.faults import Faults
+from migrate.rehearsal.options import Options
+from migrate.rehearsal.relay import Relay, Switchboard, unchanged
+from migrate.rehearsal.requests import parse_request
+from migrate.rehearsal.server import Server, listening
+from migrate.rehearsal.target import running_target
+from migrate.wire import frames, messages, segments
+from migrate.wire.frames import Opcode, Reader
+
+
+class _Keys:
+    """As much of a boto3 session as the SigV4 plug-in uses."""
+
+    def __init__(self, env):
+        session = Session()
+        session.set_credentials(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"], env.get("AWS_SESSION_TOKEN"))
+        self.get_credentials = session.get_credentials
+        self.region_name = env["AWS_DEFAULT_REGION"]
+
+
+@contextmanager
+def service_session(url, env, **cluster_options):
+    """The driver with AWS's plug-in, at LOCAL_QUORUM and with no retries."""
+    endpoint = Endpoint.parse(url)
+    host, port = endpoint.hosts[0]
+    profile = ExecutionProfile(
+        RoundRobinPolicy(), FallthroughRetryPolicy(), ConsistencyLevel.LOCAL_QUORUM, request_timeout=60
+    )
+    options = {
+        "protocol_version": 4,
+        "ssl_context": ssl.create_default_context(cafile=endpoint.ca),
+        "ssl_options": {"server_hostname": host},
+        "auth_provider": SigV4AuthProvider(_Keys(env)),
+        "execution_profiles": {EXEC_PROFILE_DEFAULT: profile},
+        "reconnection_policy": ConstantReconnectionPolicy(0.1, None),
+        "schema_metadata_enabled": False,
+        "token_metadata_enabled": False,
+        "connect_timeout": 30,
+        "control_connection_timeout": 30,
+    }
+    with Cluster([host], port, **options | cluster_options) as cluster:
+        yield cluster.connect(wait_for_all_pools=True)
+
+
+class Rehearsal:
+    """A `migrate.rehearsal.target.Target`, with a driver `session` that connects at its first use."""
+
+    def __init__(self, backend, options, stack):
+        self._stack = stack
+        login = Login(Endpoint.parse(backend.url))
+        self._target = stack.enter_context(running_target(login, options, Credentials("testing", "testing")))
+
+    def __getattr__(self, name):
+        return getattr(self._target, name)
+
+    @cached_property
+    def session(self):
+        return self._stack.enter_context(service_session(self.url, self.env))
+
+    def stop(self):
+        self._stack.close()
+
+
+@pytest.fixture
+def rehearse(target):
+    """`rehearse(**options)` starts a rehearsal target, which the tests' own AWS keys log in to. See `Options`."""
+    with ExitStack() as stack:
+
+        def start(backend=target, **options):
+            options = Options(**{"peers": 2, "ddl_seconds": 0.1} | options)
+            return Rehearsal(backend, options, stack.enter_context(ExitStack()))
+
+        yield start
+
+
+_SPARED = re.compile(r'(?!\s*(SELECT|INSERT|UPDATE|DELETE|BEGIN)\b)|.*\bFROM\s+"?system\w*"?\.', re.I | re.DOTALL)
+_READ = re.compile(r"\s*SELECT\b", re.I)
+_PEERS = re.compile(r"SELECT .* FROM system\.peers(_v2)?", re.I)
+
+
+class _FlakyClient(Relay):
+    """Passes everything on, and hides the node's peers so that no client goes around it."""
+
+    versions = (4, 5)
+
+    def __init__(self, board, prepared):
+        super().__init__(board)
+        self._prepared = prepared
+        self._from_client = self._from_backend = None
+
+    def started(self, stream):
+        self.reply(stream, replies.READY)
+        self.flush()
+        if self.version == 5:
+            self._from_client, self._from_backend = segments.Unwrapper(), segments.Unwrapper()
+
+    def packed(self, data):
+        if not self._from_client:
+            return data
+        return b"".join(segments.wrap(frames.Frame(*each).encode()) for each in frames.FrameSplitter().feed(data))
+
+    def data_received(self, data):
+        super().data_received(self._from_client.feed(data) if self._from_client else data)
+
+    def backend_sent(self, data):
+        super().backend_sent(self._from_backend.feed(data) if self._from_backend else data)
+
+    def serve(self, requests):
+        for stream, opcode, body in requests:
+            if self.closed:
+                return
+            if opcode == Opcode.REGISTER:
+                self.reply(stream, replies.READY)
+            elif opcode == Opcode.PREPARE:
+                self.forward(stream, opcode, body, self._remembers(Reader(body).long_string()))
+            else:
+                self._run(parse_request(stream, opcode, body, self.version))
+
+    def _remembers(self, cql):
+        def remember(frame):
+            self._prepared[messages.parse_prepared(frame).id] = cql
+            return unchanged(frame)
+
+        return remember
+
+    def _run(self, request):
+        statement = "BEGIN" if request.batch_kind else request.members[0].statement
+        cql = self._prepared.get(statement) if isinstance(statement, bytes) else statement
+        if cql is None:
+            self.reply(request.stream, replies.unprepared(statement))
+        elif request.opcode == Opcode.QUERY and _PEERS.fullmatch(cql):
+            nobody = frames.long_string(f"{cql} WHERE peer = '0.0.0.0'")
+            self.forward(request.stream, request.opcode, nobody + request.body[len(frames.long_string(cql)) :])
+        elif _SPARED.match(cql):
+            self.forward(request.stream, request.opcode, request.body)
+        else:
+            is_write = not _READ.match(cql)
+            goes_on, fault = self.strike(request, is_write)
+            if goes_on:
+                (self.forward_write if is_write else self.forward_read)(request, fault)
+
+
+@dataclass(frozen=True)
+class Flaky:
+    host: str
+    port: int
+    faults: Faults
+    server: Server
+
+    @property
+    def url(self):
+        return f"cassandra://{self.host}:{self.port}"
+
+    def drop_connections(self):
+        self.server.call(self.server.board.drop_connections)
+
+
+@pytest.fixture
+def flaky():
+    """`flaky(node, faults="0.05", seed=0, latency_ms=0)` puts faults in front of a node that needs no login."""
+    with ExitStack() as stack:
+
+        def start(node, faults=None, seed=0, latency_ms=0):
+            board = Switchboard(Login(Endpoint.parse(node.url)), Faults(faults, seed), latency_ms / 1000)
+            server, prepared = Server(board), {}
+            sockets = stack.enter_context(listening(0, peers=0))
+            stack.enter_context(server.serving(sockets, lambda: _FlakyClient(board, prepared)))
+            return Flaky(*sockets[0].getsockname(), board.faults, server)
+
+        yield start
