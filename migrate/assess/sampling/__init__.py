@@ -1,0 +1,1 @@
+"""Row sizes from a live source, and estimates for the whole table."""

@@ -1,0 +1,111 @@
+"""What a sample says about one table. Sizes are encoded bytes on the target, after the playbook's transforms."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+NEAR_BOUNDARY_BYTES = 100
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure for the whole table with its 95% interval. `high` is None where the sample cannot bound it."""
+
+    value: int = 0
+    low: int = 0
+    high: int | None = 0
+
+    @classmethod
+    def exactly(cls, value: int) -> "Estimate":
+        return cls(value, value, value)
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Rows of more than `above` bytes, up to and including `up_to`."""
+
+    above: int
+    up_to: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Sizes:
+    mean: float
+    p50: int
+    p90: int
+    p99: int
+    max: int
+    margin: float  # of the mean, in bytes, at 95%; 0 when every row was read
+    histogram: tuple[Bin, ...]
+
+
+@dataclass(frozen=True)
+class Flagged:
+    primary_key: str  # as in a WHERE clause
+    reason: str
+
+
+@dataclass(frozen=True)
+class Partition:
+    key: str
+    rows: int
+    bytes: int  # in a sample, its rows times the size of those that were measured
+    whole: bool = True  # False if counting stopped before its end
+
+
+@dataclass(frozen=True)
+class HotKey:
+    """A partition at its busiest in the last day, going by the write times of its rows."""
+
+    key: str
+    writes_per_second: float
+    write_units_per_second: float
+
+
+@dataclass(frozen=True)
+class Savings:
+    """Shares of the write units that writing each row once takes."""
+
+    rows_near_boundary: int = 0  # sampled rows at most NEAR_BOUNDARY_BYTES over a multiple of 1 KB
+    by_trimming: float = 0
+    by_compressing: float = 0
+    compressible_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TableSample:
+    """Counts of type int are of sampled rows. Lists of keys hold the first few, and the file has them all."""
+
+    name: str  # keyspace.table on the source
+    file: Path | None = None  # None if the table could not be read
+    rows_sampled: int = 0
+    exact: bool = False  # every row was measured
+    ring_share: float = 0  # over which rows were counted
+
+    rows: Estimate = Estimate()
+    partitions: Estimate = Estimate()
+    stored_bytes: Estimate = Estimate()  # with statics and the overhead of each row, without rows that are rejected
+    backfill_write_units: Estimate = Estimate()
+
+    row_bytes: Sizes | None = None  # None without rows
+    static_bytes: Sizes | None = None
+    write_units_per_row: float = 0  # the mean, for one statement that writes a whole row
+    read_units_per_row: float = 0  # at LOCAL_QUORUM
+    timestamp_bytes_per_row: float = 0  # what client-side timestamps add; under dual_writes, row_bytes includes it
+
+    oversized: int = 0
+    oversized_rows: tuple[Flagged, ...] = ()
+    doubtful: int = 0  # rows with a value that the service may refuse or change
+    doubtful_rows: tuple[Flagged, ...] = ()
+    expiring: int = 0
+    ttl_without_default: bool = False
+    largest_partitions: tuple[Partition, ...] = ()
+    hot_keys: tuple[HotKey, ...] = ()  # the busiest first, from a tenth of a partition's limit up
+    savings: Savings = Savings()
+
+    notes: tuple[str, ...] = ()  # what this sample can miss
+    errors: tuple[str, ...] = ()  # if there are any, no other field holds a figure
+
+    @property
+    def expiring_share(self) -> float:
+        return self.expiring / self.rows_sampled if self.rows_sampled else 0
