@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,11 @@ from migrate.cql.user_types import Resolver
 from migrate.errors import InputError
 
 
-def load_schema(paths: Iterable[Path]) -> Schema:
-    """Applies files and folders in order, as one session: a USE in one file still holds in the next."""
+def load_schema(paths: Iterable[Path], keyspace: str | None = None) -> Schema:
+    """Applies files and folders in order, as one session that starts in `keyspace`: a USE holds in later files too."""
     files = script_files(paths)
-    schema = build_schema(item for path in files for item in read_file(path))
+    items = (item for path in files for item in read_file(path))
+    schema = build_schema(chain([s.Use(keyspace or PLACEHOLDER_KEYSPACE)], items))
     # A failed export would otherwise pass as a schema with nothing wrong in it.
     if not schema.keyspaces and all(problem.is_prose for problem in schema.problems):
         raise InputError(

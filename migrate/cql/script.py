@@ -33,6 +33,10 @@ def script_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def read_file(path: Path) -> Iterator[Statement | Problem]:
+    return read_script(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_FILE_BYTES + 1)
@@ -42,7 +46,7 @@ def read_file(path: Path) -> Iterator[Statement | Problem]:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB. Leave out its data, or split it.")
     if "\0" in text[:1024]:
         raise InputError(f"{path} is not UTF-8 text (it may be UTF-16, or compressed). Save it as UTF-8.")
-    return read_script(text, str(path))
+    return text
 
 
 def read_script(text: str, file: str | None = None) -> Iterator[Statement | Problem]:
