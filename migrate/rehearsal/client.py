@@ -1,52 +1,33 @@
 """One client of the rehearsal target: its login, and each request's way to a refusal, a throttle or the backend."""
 
 import hashlib
-import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Generator
-from dataclasses import dataclass, field
 from functools import partial
 
 from migrate.cluster.channel import RefusedError
 from migrate.cql import statements as s
-from migrate.cql.types import CqlType
 from migrate.errors import IncompleteError
 from migrate.rehearsal import replies, system_tables
-from migrate.rehearsal.capacity import Charge
-from migrate.rehearsal.faults import Fault
 from migrate.rehearsal.literals import bound_values
 from migrate.rehearsal.refused import outline
-from migrate.rehearsal.relay import AFTER_WRITE, Relay, Switchboard, unchanged
-from migrate.rehearsal.replies import Columns, RefusalError, Reply
-from migrate.rehearsal.requests import Bindings, Request, parse_request
+from migrate.rehearsal.relay import Relay, Switchboard, unchanged
+from migrate.rehearsal.replies import RefusalError, Reply
+from migrate.rehearsal.requests import Request, parse_request
 from migrate.rehearsal.service import Service
-from migrate.rehearsal.statements import Known, check_rules
+from migrate.rehearsal.statements import Known, check_consistency, check_rules, shown
 from migrate.rehearsal.system_select import SystemSelect
-from migrate.rehearsal.writes import OUTSIDE_WINDOW, WritePlan, timestamp_window
+from migrate.rehearsal.write_queue import WriteQueue
 from migrate.wire import frames, messages
 from migrate.wire.frames import Consistency, Frame, MalformedError, Opcode, Reader
 from migrate.wire.messages import ErrorCode, RequestError, ResultKind, Rows
 
 _STATEMENTS = frozenset(map(int, (Opcode.QUERY, Opcode.EXECUTE, Opcode.BATCH)))
-_WRITE_LEVELS = (Consistency.LOCAL_QUORUM,)
 _READ_LEVELS = (Consistency.ONE, Consistency.LOCAL_QUORUM, Consistency.LOCAL_ONE)
-_LOGGED_BATCH_BYTES = 4 * 2**20
-_APPLIED = replies.rows(Columns("", "", [("[applied]", CqlType("boolean"))]), [[b"\x01"]])
 _PEERS_V2 = s.Name("system", "peers_v2")
 
 
 class _UnpreparedError(Exception):
     pass
-
-
-@dataclass(slots=True)
-class _Write:
-    request: Request
-    known: Known  # the first statement, if it is a batch
-    logged: bool
-    client_timestamps: bool = True
-    charges: list[Charge] = field(default_factory=list)
-    refusal: str | None = None
 
 
 class Client(Relay):
@@ -55,9 +36,7 @@ class Client(Relay):
         self._service, self._catalog, self._capacity = service, service.catalog, service.capacity
         self._login: Generator[bytes, bytes, None] | None = service.logins.exchange()
         self._keyspace: str | None = None
-        self._writes: list[_Write] = []
-        self._executions: dict[WritePlan, list[tuple[Bindings, _Write]]] = defaultdict(list)
-        self._paid: dict[int, list[Charge]] = {}
+        self._writes = WriteQueue(self, service)
 
     def started(self, stream: int) -> None:
         assert self._login
@@ -68,7 +47,7 @@ class Client(Relay):
         for stream, opcode, body in requests:
             if self.closed:
                 return
-            self._paid.pop(stream, None)
+            self._writes.paid.pop(stream, None)
             if self._login:
                 self._log_in(self._login, stream, opcode, body)
             elif opcode in _STATEMENTS:
@@ -79,10 +58,10 @@ class Client(Relay):
                 self.reply(stream, replies.READY)
             else:
                 raise MalformedError(f"unexpected message with the opcode {opcode}")
-        self._send_writes()
+        self._writes.send()
 
     def backend_refused(self, frame: Frame) -> Frame:
-        self._capacity.refund(self._paid.pop(frame.stream, ()))
+        self._capacity.refund(self._writes.paid.pop(frame.stream, ()))
         try:
             messages.open_reply(frame)
         except RequestError as error:
@@ -111,7 +90,7 @@ class Client(Relay):
             if not (refreshed or request.opcode == Opcode.EXECUTE) and self._names_new_table(known):
                 self._later(request.stream, known[0], partial(self._run_refreshed, request, known))
             elif request.batch_kind or known[0].writes:
-                self._queue_write(request, known)
+                self._writes.add(request, known)
             elif known[0].tables and not known[0].reads_system_table:
                 self._read(request, known[0])
             else:
@@ -120,8 +99,8 @@ class Client(Relay):
             self.reply(request.stream, replies.unprepared(error.args[0]))
         except RefusalError as refusal:
             unparsed = request.members[len(known) :]
-            shown = outline(str(unparsed[0].statement), None) if unparsed else _shown(request, known[0])
-            self._refuse(request.stream, shown, refusal)
+            statement = outline(str(unparsed[0].statement), None) if unparsed else shown(request, known[0])
+            self._refuse(request.stream, statement, refusal)
 
     def _resolve(self, statement: str | bytes) -> Known:
         if isinstance(statement, str):
@@ -137,7 +116,7 @@ class Client(Relay):
     async def _run_refreshed(self, request: Request, known: list[Known]) -> None:
         await self._refresh(known)
         self._run(request, refreshed=True)
-        self._send_writes()
+        self._writes.send()
 
     async def _refresh(self, known: list[Known]) -> None:
         for keyspace in {name.keyspace for each in known for name in each.tables if name.keyspace}:
@@ -160,11 +139,10 @@ class Client(Relay):
                 else:
                     self._refuse(stream, known.outline, refusal)
             except RefusedError as error:
-                refusal_by_backend = RefusalError(error.reply.message)
                 if error.passing:
                     self.reply(stream, replies.SERVER_ERROR)
                 else:
-                    self._refuse(stream, known.outline, refusal_by_backend)
+                    self._refuse(stream, known.outline, RefusalError(error.reply.message))
             except IncompleteError:
                 self.reply(stream, replies.SERVER_ERROR)
 
@@ -229,13 +207,13 @@ class Client(Relay):
 
     def _read(self, request: Request, known: Known) -> None:
         plan = known.read_plan(self._catalog)
-        _check_consistency(request.consistency, _READ_LEVELS)
+        check_consistency(request, _READ_LEVELS)
         partitions, queries = plan.reach(request.members[0])
         table, rate = plan.state.table.full_name, self._service.rate(plan.state, "read")
         goes_on, fault = self.strike(request, is_write=False)
         if not goes_on:
             return
-        if not self._capacity.admit_read(id(self), table, rate, partitions, queries):
+        if not self._capacity.admit_read(self.number, table, rate, partitions, queries):
             self.reply(request.stream, replies.READ_TIMEOUT)
             return
 
@@ -245,88 +223,3 @@ class Client(Relay):
             self._capacity.charge_read(table, rate, partitions, units if quorum else units / 2)
 
         self.forward_read(request, fault, meter)
-
-    # Writes wait for the end of the socket read, because the meter works on many rows at once.
-
-    def _queue_write(self, request: Request, known: list[Known]) -> None:
-        if not known:
-            self.reply(request.stream, replies.VOID)
-            return
-        first, kind = known[0], request.batch_kind
-        members = first.writes
-        if kind:
-            members = known
-            statements = tuple(each.statement for each in known if isinstance(each.statement, s.Write))
-            if len(statements) < len(known):
-                raise RefusalError("A batch can hold only INSERT, UPDATE and DELETE")
-            check_rules(s.Batch(kind, statements), self._catalog.schema)
-        elif isinstance(first.statement, s.Batch):
-            kind = first.statement.kind
-            check_rules(first.statement, self._catalog.schema)
-        plans = [member.write_plan(self._catalog) for member in members]
-        _check_consistency(request.consistency, _WRITE_LEVELS)
-        if kind == "logged" and len(request.body) > _LOGGED_BATCH_BYTES:
-            raise RefusalError("A logged batch can hold at most 4 MB")
-        write = _Write(request, first, kind == "logged")
-        for index, plan in enumerate(plans):
-            self._executions[plan].append((request.members[index if request.batch_kind else 0], write))
-        self._writes.append(write)
-
-    def _send_writes(self) -> None:
-        writes, executions, self._writes, self._executions = self._writes, self._executions, [], defaultdict(list)
-        for plan, group in executions.items():
-            self._measure(plan, group)
-        now, (earliest, latest) = time.monotonic(), timestamp_window()
-        for write in writes:
-            if self.closed:
-                return
-            request = write.request
-            if not write.client_timestamps or (timestamp := request.timestamp) is None:
-                request.stamp(self._service.next_timestamp())
-            elif not earliest <= timestamp <= latest:
-                write.refusal = OUTSIDE_WINDOW
-            if write.refusal:
-                self._refuse(request.stream, _shown(request, write.known), RefusalError(write.refusal))
-            else:
-                self._send_write(write, now)
-
-    def _measure(self, plan: WritePlan, group: list[tuple[Bindings, _Write]]) -> None:
-        state = plan.state
-        table, rate = state.table.full_name, self._service.rate(state, "write")
-        costs, partitions, refusals = plan.measure([bindings for bindings, _ in group])
-        for (_, write), units, partition in zip(group, costs, partitions, strict=True):
-            write.charges.append(Charge(table, rate, partition, 2 * units if write.logged else units))
-            write.client_timestamps &= state.client_timestamps
-        for index, reason in refusals.items():
-            group[index][1].refusal = reason
-
-    def _send_write(self, write: _Write, now: float) -> None:
-        request = write.request
-        goes_on, fault = self.strike(request, is_write=True)
-        if not goes_on:
-            if fault is Fault.THROTTLE:
-                self._capacity.throttle_write("fault", write.charges, now)
-        elif not self._capacity.admit_write(id(self), write.charges, now):
-            self.reply(request.stream, replies.WRITE_TIMEOUT)
-        elif not self._service.options.discard:
-            self._paid[request.stream] = write.charges
-            self.forward_write(request, fault)
-        elif reply := AFTER_WRITE[fault] if fault else _discarded(write.known):
-            self.reply(request.stream, reply)
-
-
-def _discarded(known: Known) -> Reply:
-    return _APPLIED if isinstance(known.statement, s.Write) and known.statement.is_conditional else replies.VOID
-
-
-def _shown(request: Request, first: Known) -> str:
-    return f"{request.batch_kind.upper()} BATCH: {first.outline} ..." if request.batch_kind else first.outline
-
-
-def _check_consistency(level: int, supported: tuple[Consistency, ...]) -> None:
-    if level not in supported:
-        name = next((each.name for each in Consistency if each == level), level)
-        raise RefusalError(
-            f"Consistency level {name} is not supported for this operation. "
-            f"Supported consistency levels are: {', '.join(each.name for each in supported)}"
-        )

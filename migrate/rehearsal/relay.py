@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any, cast
 
 from migrate.cluster.login import Login
@@ -42,6 +43,7 @@ class Switchboard:
     faults: Faults
     latency_seconds: float = 0
     relays: set[Relay] = field(default_factory=set)
+    numbers: Iterator[int] = field(default_factory=count)
 
     def drop_connections(self, idle_seconds: float = 0) -> None:
         for relay in list(self.relays):
@@ -81,6 +83,7 @@ class Relay(asyncio.Protocol):
     def __init__(self, board: Switchboard) -> None:
         self.board = board
         self.faults = board.faults
+        self.number = next(board.numbers)
         self.transport: asyncio.Transport
         self.link: _Link | None = None
         self.version = 0
@@ -157,7 +160,7 @@ class Relay(asyncio.Protocol):
 
     def hang_up(self, stream: int, reply: Reply) -> None:
         self.reply(stream, reply)
-        self._write_to_client(b"".join(self._to_client))
+        self._write_to_client(self.packed(b"".join(self._to_client)))
         self.closed = True
         self.transport.close()
 

@@ -13,13 +13,29 @@ from migrate.rehearsal.catalog import Catalog
 from migrate.rehearsal.reads import ReadPlan
 from migrate.rehearsal.refused import outline
 from migrate.rehearsal.replies import RefusalError
+from migrate.rehearsal.requests import Request
 from migrate.rehearsal.writes import WritePlan
+from migrate.wire.frames import Consistency
 from migrate.wire.messages import ErrorCode
 
 
 def check_rules(statement: s.Statement, schema: Schema) -> None:
     if found := refusal(statement, schema):
         raise RefusalError(found.text, found.code)
+
+
+def check_consistency(request: Request, supported: tuple[Consistency, ...]) -> None:
+    if request.consistency not in supported:
+        name = next((level.name for level in Consistency if level == request.consistency), request.consistency)
+        raise RefusalError(
+            f"Consistency level {name} is not supported for this operation. "
+            f"Supported consistency levels are: {', '.join(level.name for level in supported)}"
+        )
+
+
+def shown(request: Request, first: Known) -> str:
+    """How the list of refusals names a request."""
+    return f"{request.batch_kind.upper()} BATCH: {first.outline} ..." if request.batch_kind else first.outline
 
 
 class Known:

@@ -174,16 +174,16 @@ class Flaky:
         self.server.call(self.server.board.drop_connections)
 
 
+@contextmanager
+def flaky_proxy(node, faults=None, seed=0, latency_ms=0, port=0):
+    board = Switchboard(Login(Endpoint.parse(node.url)), Faults(faults, seed), latency_ms / 1000)
+    server, prepared = Server(board), {}
+    with listening(port, peers=0) as sockets, server.serving(sockets, lambda: _FlakyClient(board, prepared)):
+        yield Flaky(*sockets[0].getsockname(), board.faults, server)
+
+
 @pytest.fixture
 def flaky():
     """`flaky(node, faults="0.05", seed=0, latency_ms=0)` puts faults in front of a node that needs no login."""
     with ExitStack() as stack:
-
-        def start(node, faults=None, seed=0, latency_ms=0):
-            board = Switchboard(Login(Endpoint.parse(node.url)), Faults(faults, seed), latency_ms / 1000)
-            server, prepared = Server(board), {}
-            sockets = stack.enter_context(listening(0, peers=0))
-            stack.enter_context(server.serving(sockets, lambda: _FlakyClient(board, prepared)))
-            return Flaky(*sockets[0].getsockname(), board.faults, server)
-
-        yield start
+        yield lambda *arguments, **options: stack.enter_context(flaky_proxy(*arguments, **options))
