@@ -44,9 +44,10 @@ def _pack_varint(number: int) -> bytes:
 
 def _show_decimal(value: bytes) -> str:
     scale = _signed(value[:4])
-    if abs(scale) > 10**9:
-        raise ValueError("Java cannot parse every exponent that it can store")
-    return str(Decimal(f"{_signed(value[4:])}E{-scale}"))
+    number = Decimal(f"{_signed(value[4:])}E{-scale}")
+    if abs(number.adjusted()) > 300:
+        raise ValueError("inside a collection, Cassandra's parser fails on a number that no double can hold")
+    return str(number)
 
 
 def _read_decimal(text: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Values between the bytes that Cassandra stores and the literals that CQL reads."""
+"""Stored values, written as the literals that CQL reads."""
 
 import re
 from contextlib import suppress
@@ -54,7 +54,9 @@ def _composite_literal(value: bytes, type: CqlType) -> str:
         return f"[{', '.join(literal(element, type.args[0]) for element in _split_vector(value, type))}]"
     if type.is_collection:
         cells, count = _split_cells(value[4:]), int.from_bytes(value[:4])
-        items = [literal(*pair) for pair in zip(cells, type.args * min(count, len(cells)), strict=True)]
+        if len(cells) != count * len(type.args):
+            raise ValueError("the collection is not of the size that it claims")
+        items = list(map(literal, cells, type.args * count))
         if type.name == "map":
             items = [f"{key}: {item}" for key, item in zip(items[::2], items[1::2], strict=True)]
         return f"[{', '.join(items)}]" if type.name == "list" else f"{{{', '.join(items)}}}"
