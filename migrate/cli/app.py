@@ -11,6 +11,7 @@ from migrate.cli.check import check
 from migrate.cli.copy import copy
 from migrate.cli.create import create
 from migrate.cli.cutover import cutover
+from migrate.cli.demo import demo
 from migrate.cli.options import print_json
 from migrate.cli.rehearse import rehearse
 from migrate.cli.reset import reset
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 
 # In the order that a migration uses them, which is their order in --help.
+app.command()(demo)
 app.command()(check)
 app.command()(create)
 app.command()(copy)

@@ -55,7 +55,7 @@ class Supervisor:
 
 
 def _reply(value: object) -> None:
-    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "w", closefd=False) as pipe:  # noqa: PTH123
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "w", closefd=False) as pipe:
         print(json.dumps(value), file=pipe)
 
 

@@ -20,7 +20,8 @@ def test_each_release_runs_views_sasi_and_functions(request, keyspace_name, fixt
     node.create_keyspace(keyspace_name)
     table = f"{keyspace_name}.t"
     run(f"CREATE TABLE {table} (k int PRIMARY KEY, v int)")
-    run(f"CREATE CUSTOM INDEX ON {table} (v) USING 'org.apache.cassandra.index.sasi.SASIIndex'")
+    if partitioner == "Murmur3":  # the only one that SASI supports
+        run(f"CREATE CUSTOM INDEX ON {table} (v) USING 'org.apache.cassandra.index.sasi.SASIIndex'")
     run(
         f"CREATE MATERIALIZED VIEW {keyspace_name}.by_v AS SELECT * FROM {table} "
         "WHERE k IS NOT NULL AND v IS NOT NULL PRIMARY KEY (v, k)"

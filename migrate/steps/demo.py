@@ -1,0 +1,79 @@
+"""`demo`: a whole migration on this machine, from a seeded Cassandra to the rehearsal target."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from migrate.cluster.login import Login
+from migrate.cluster.session import Session
+from migrate.config.endpoint import Endpoint
+from migrate.config.playbook import Step, load_playbook
+from migrate.rehearsal.demo_data import ROWS, Seeded, seed
+from migrate.rehearsal.local import NodeSpec, local_nodes
+from migrate.rehearsal.options import Options
+from migrate.rehearsal.target import running_target
+from migrate.report.demo import DemoResult, DemoTable
+from migrate.report.run import RunResult, StepResult
+from migrate.report.verify import differences
+from migrate.state.live import Progress
+from migrate.steps.context import Migration
+from migrate.steps.run import run
+
+
+def demo(
+    directory: Path,
+    rows: int = ROWS,
+    notify: Callable[[str], None] = lambda _: None,
+    watch: Callable[[Progress | None], None] = lambda _: None,
+    on_step: Callable[[Step, StepResult], None] = lambda *_: None,
+) -> DemoResult:
+    """Its files go in a new folder under `directory`, since no later run can use the state of nodes that are gone."""
+    directory.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        notify("Starting two local Cassandra nodes. The first run downloads Cassandra.")
+        source, backend = (
+            Login(Endpoint.parse(node.url)) for node in stack.enter_context(local_nodes(NodeSpec(), NodeSpec()))
+        )
+        target = stack.enter_context(running_target(backend, Options()))
+        stack.enter_context(_aws_environment(target.env))
+        with as_file(files("migrate.rehearsal") / "shop.yaml") as path:
+            playbook = load_playbook(path, source=str(source.endpoint), target=target.url)
+
+        folder = Path(tempfile.mkdtemp(prefix=time.strftime("demo-%Y%m%d-%H%M%S-"), dir=directory))
+        with Migration(playbook, folder, notify=notify, watch=watch) as migration:
+            notify(f"Seeding the keyspace {playbook.keyspace} with {rows:,} rows")
+            seeded = seed(migration.source, playbook.keyspace, rows)
+            result = run(migration, on_step=on_step)
+        with Session(backend, "backend") as session:
+            tables = [_outcome(f"{playbook.keyspace}.{name}", each, result, session) for name, each in seeded.items()]
+    return DemoResult(result, tables, folder, folder / "report.html")
+
+
+def _outcome(name: str, seeded: Seeded, result: RunResult, backend: Session) -> DemoTable:
+    rejected = stored = differing = None
+    if copied := result.results.get(Step.COPY):
+        rejected = next(each.tally.counts["rejected"] for each in copied.tables if each.name == name)
+        stored = backend.query(f"SELECT count(*) FROM {name}")[0]["count"]
+    if verified := result.results.get(Step.VERIFY):
+        differing = next((differences(each) for each in verified.tables if each.name == name and each.complete), None)
+    return DemoTable(name, seeded.rows, seeded.oversized, rejected, stored, differing)
+
+
+@contextmanager
+def _aws_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Only these AWS variables, here and in the workers, so that the user's own credentials are never read."""
+
+    def replace(new: Mapping[str, str]) -> dict[str, str]:
+        old = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("AWS_")}
+        os.environ.update(new)
+        return old
+
+    before = replace({**variables, "AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull})
+    try:
+        yield
+    finally:
+        replace(before)

@@ -1,0 +1,92 @@
+import os
+import ssl
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from cassandra.auth import PlainTextAuthProvider
+from cassandra.cluster import NoHostAvailable
+
+from migrate.errors import IncompleteError
+from migrate.rehearsal.local import NodeSpec, local_cluster, local_node
+from tests.support.nodes import Cassandra, driver_session, started
+
+
+def processes_in(folder):
+    return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
+
+
+@pytest.fixture
+def on_java(monkeypatch):
+    monkeypatch.setenv("KEYSPACES_MIGRATE_NO_DOCKER", "1")
+
+
+def test_a_secured_node_checks_clients_and_keeps_its_data_through_a_crash():
+    with started(local_node(NodeSpec(password=True, client_certificates=True, durable=True))) as node:
+        files = node.certificates
+        assert (
+            node.url == f"cassandra://cassandra@127.0.0.1:{node.port}?ca={files.ca}&cert={files.cert}&key={files.key}"
+        )
+
+        def connect(password="cassandra", certificate=True):
+            context = ssl.create_default_context(cafile=files.ca)
+            if certificate:
+                context.load_cert_chain(files.cert, files.key)
+            return driver_session(node, ssl_context=context, auth_provider=PlainTextAuthProvider("cassandra", password))
+
+        with pytest.raises(NoHostAvailable, match="password"), connect(password="wrong"):
+            pass
+        with pytest.raises(NoHostAvailable), connect(certificate=False):
+            pass
+        with connect() as session:
+            Cassandra(node.host, node.port, session).create_keyspace("kept")
+            session.execute("CREATE TABLE kept.t (k int PRIMARY KEY)")
+            session.execute("INSERT INTO kept.t (k) VALUES (7)")
+        node.restart(kill=True)
+        with connect() as session:
+            assert [row.k for row in session.execute("SELECT k FROM kept.t")] == [7]
+    assert not node.folder.exists()
+
+
+def test_two_nodes_form_a_cluster_on_loopback_alone():
+    with started(local_cluster()) as nodes, driver_session(nodes[0]) as session:
+        assert {host.address for host in session.cluster.metadata.all_hosts()} == {"127.0.0.1", "127.0.0.2"}
+        for node in nodes:
+            (jvm,) = processes_in(node.folder)
+            assert {c.laddr.ip for c in jvm.net_connections() if c.status == psutil.CONN_LISTEN} == {node.host}
+        with pytest.raises(ValueError, match="durable"):
+            nodes[0].restart()
+    assert not any(processes_in(node.folder) or node.folder.exists() for node in nodes)
+
+
+def test_a_node_that_cannot_start_says_why(on_java):
+    with (
+        pytest.raises(IncompleteError, match="no_such_setting"),
+        started(local_node(NodeSpec(yaml={"no_such_setting": 1}))),
+    ):
+        pass
+
+
+def test_nothing_is_left_when_the_parent_is_killed(tmp_path):
+    program = """if True:
+        import sys, time
+        from migrate.rehearsal.local.supervisor import Supervisor
+        supervisor = Supervisor()
+        supervisor.run([sys.executable, "-c", "import time; time.sleep(120)"], supervisor.folder / "log")
+        print(supervisor.folder, flush=True)
+        time.sleep(120)
+    """
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, env=environment
+    ) as parent:
+        folder = Path(parent.stdout.readline().strip())
+        while not (children := processes_in(folder)):
+            time.sleep(0.05)
+        parent.kill()
+    while folder.exists():
+        time.sleep(0.05)
+    assert not any(child.is_running() for child in children)
