@@ -1,0 +1,1 @@
+"""Measurements against real Cassandra nodes. See docs/development.md."""
