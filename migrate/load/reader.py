@@ -25,14 +25,15 @@ _PAGE_SECONDS = 2  # from a read until its rows are dealt with, which is the wor
 class Page:
     batches: list[Batch]
     receipt: Receipt = field(default_factory=Receipt)
+    cells: Cells | None = None  # the result that a scan made the batches of
 
 
 class PageSize:
     """How many rows to ask for next. It starts small, because rows can be a megabyte each."""
 
-    def __init__(self, worker: Worker, side: Side) -> None:
+    def __init__(self, worker: Worker, side: Side, most: int | None = None) -> None:
         limit = worker.orders.rows_per_second if side.is_source else None
-        self._most = min(max(limit // 10, 1), _MOST_ROWS) if limit else _MOST_ROWS
+        self._most = min(max(limit // 10, 1) if limit else _MOST_ROWS, most or _MOST_ROWS, _MOST_ROWS)
         self._ceiling = float(self._most)
         self.rows = min(_FIRST_ROWS, self._most)
 
@@ -49,11 +50,11 @@ class PageSize:
 
 
 class Reader:
-    def __init__(self, worker: Worker, side: Side) -> None:
+    def __init__(self, worker: Worker, side: Side, selection: Selection | None = None) -> None:
         self.worker = worker
         self.side = side
         self.pool = worker.pool(side.site)
-        self.selection = Selection(side)
+        self.selection = selection or Selection(side)
         self.parts = side.parts
         self._future = FutureReader(worker, side) if side.sees_future else None
 

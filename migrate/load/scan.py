@@ -21,11 +21,11 @@ _SHRINKING = FAILURES | {ErrorCode.CONNECTION_LOST}
 
 
 class Scanner:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, most_rows: int | None = None) -> None:
         self._reader = reader
         self._table = reader.side.table
         self._ring = Ring.of(reader.side.site.partitioner)
-        self._size = PageSize(reader.worker, reader.side)
+        self._size = PageSize(reader.worker, reader.side, most_rows)
 
     async def pages(self, tokens: TokenRange, cursor: Cursor | None = None) -> AsyncGenerator[Page]:
         """Each page's receipt has the cursor after it. The last page may be empty, and its cursor is the range's end."""
@@ -52,7 +52,7 @@ class Scanner:
 
     async def _page(self, cells: Cells, read_at: float, previous: Key | None, receipt: Receipt) -> Page:
         reader, size = self._reader, len(self._table.partition_key)
-        page = Page([], receipt)
+        page = Page([], receipt, cells)
         for part in reader.parts:
             wanted = reader.selection.holds(part, cells)
             if part.static:  # every row repeats them, and the partition's first will do
