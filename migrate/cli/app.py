@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from migrate.cli.assess import SeveralValues, assess
+from migrate.cli.audit import audit
 from migrate.cli.check import check
 from migrate.cli.copy import copy
 from migrate.cli.create import create
@@ -32,7 +34,9 @@ app = typer.Typer(
 )
 
 # In the order that a migration uses them, which is their order in --help.
+app.command(cls=SeveralValues)(assess)
 app.command()(demo)
+app.command()(audit)
 app.command()(check)
 app.command()(create)
 app.command()(copy)

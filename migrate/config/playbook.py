@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -68,6 +69,11 @@ def _endpoint(given: Any, info: ValidationInfo) -> Endpoint:
         raise ValueError(str(error)) from None
 
 
+def _beside_playbook(path: Path, info: ValidationInfo) -> Path:
+    origin = info.context or Origin()
+    return origin.path.parent / path if origin.path else path
+
+
 def _transform(given: Any) -> Any:
     if isinstance(given, str):
         return {given: {}}
@@ -116,6 +122,7 @@ class Playbook(Document):
         Step.COPY,
         Step.VERIFY,
     )
+    workload: Annotated[Path, AfterValidator(_beside_playbook)] | None = None  # for the assess step
     only_tables: tuple[Name, ...] = ()
     tables: dict[str, TableSettings] = Field(default_factory=dict)
 

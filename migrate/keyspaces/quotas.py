@@ -1,7 +1,10 @@
 """The limits that AWS raises on request, at their defaults. Each holds for one account in one Region."""
 
 from dataclasses import dataclass, field, fields
+from math import ceil
 from typing import Any
+
+TARGET_UTILISATION = 0.7  # the share of provisioned capacity that auto scaling aims to use by default
 
 
 def _quota(default: int, code: str) -> Any:
@@ -36,3 +39,8 @@ def increase_command(quota: str, value: int) -> str:
         "aws service-quotas request-service-quota-increase "
         f"--service-code cassandra --quota-code {code} --desired-value {value}"
     )
+
+
+def with_headroom(units: float) -> int:
+    """A round quota under which auto scaling can hold this rate at its usual target."""
+    return ceil(units / TARGET_UTILISATION / 10_000) * 10_000

@@ -15,10 +15,9 @@ from migrate.load.catalog import check_matches, table_states
 from migrate.load.refusals import refused_objects
 from migrate.plan.table_plan import TablePlan
 from migrate.report.check import CheckResult
+from migrate.state.disk import DISK_BYTES_PER_ROW
 from migrate.steps.context import Migration
 
-# An allowance, not a measurement: the fingerprints of the copy and of both sides of a verify, and their join's spill.
-_DISK_BYTES_PER_ROW = 200
 _LEAST_FREE_BYTES = 2**30
 _SERVICE_SKEW_SECONDS = 300.0  # the service refuses signatures and timestamps from further ahead
 
@@ -86,7 +85,7 @@ def _disk(directory: Path, partitions: int) -> tuple[Status, str]:
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         return Status.FAILED, f"{existing} is not a folder that can be written to. Choose another with --dir."
     free = shutil.disk_usage(existing).free
-    rows = free // _DISK_BYTES_PER_ROW
+    rows = free // DISK_BYTES_PER_ROW
     room = f"{free / 2**30:,.1f} GiB free for {directory}: fingerprints of about {rows / 1e6:,.0f} million rows."
     if partitions > rows:
         return Status.FAILED, f"{room} The source has about {partitions:,} partitions. Choose a larger disk with --dir."

@@ -29,7 +29,7 @@ def skip(table: Table, advice: str) -> str:
 
 def rename(table: Table, name: str) -> str:
     return _playbook(
-        table, "Rename it in the playbook, and in the application:", _transform(f"rename: {{table: {_yaml(name)}}}")
+        table, "Rename it in the playbook, and in the application:", _transform(f"rename: {{table: {yaml_text(name)}}}")
     )
 
 
@@ -40,7 +40,7 @@ def leave_out(owner: Table | UserType, names: Iterable[str], advice: str) -> str
     names = list(names)
     if any(column.name in names for column in owner.primary_key):
         return skip(owner, advice)
-    entry = _transform(f"drop: {{columns: [{', '.join(map(_yaml, names))}]}}")
+    entry = _transform(f"drop: {{columns: [{', '.join(map(yaml_text, names))}]}}")
     return _playbook(owner, f"{advice} To copy the rest of the table, in the playbook:", entry)
 
 
@@ -49,10 +49,10 @@ def _transform(entry: str) -> str:
 
 
 def _playbook(table: Table, advice: str, setting: str) -> str:
-    return f"{comment(advice, '#')}\ntables:\n  {_yaml(table.name)}:\n    {setting}"
+    return f"{comment(advice, '#')}\ntables:\n  {yaml_text(table.name)}:\n    {setting}"
 
 
-def _yaml(name: str) -> str:
+def yaml_text(name: str) -> str:
     if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and name.lower() not in ("true", "false", "null"):
         return name
     return json.dumps(name, ensure_ascii=not name.isprintable())

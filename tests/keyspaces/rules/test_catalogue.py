@@ -4,7 +4,8 @@ import pytest
 
 from migrate.cql.catalog import parse_schema
 from migrate.cql.parser import parse_statement
-from migrate.keyspaces.rules import all_rules, check_schema, check_statement
+from migrate.keyspaces import usage
+from migrate.keyspaces.rules import Context, all_rules, check, check_schema, check_statement
 
 BASE = """USE k;
 CREATE TYPE u (a int);
@@ -162,6 +163,21 @@ STATEMENT_CASES = [
     ("consistency-level", "CONSISTENCY quorum", "CONSISTENCY local_quorum"),
 ]
 
+T = parse_schema(BASE).keyspaces["k"].tables["t"]
+ROWS = (("k = 1", "why"),)
+USAGE_CASES = [
+    ("hot-partition", *pair(lambda n: usage.BusiestKey(T, n), 1_001, 1_000)),
+    ("hot-partition", *pair(lambda n: usage.BusiestKey(T, 0, n), 3_001, 3_000)),
+    ("traffic-quota", *pair(lambda n: usage.Traffic(T, n, 0), 40_001, 40_000)),
+    ("traffic-quota", *pair(lambda n: usage.Traffic(T, 0, n), 40_001, 40_000)),
+    ("oversized-row", usage.OversizedRows(T, 1, ROWS, True), usage.DoubtfulRows(T, 1, ROWS, True)),
+    ("doubtful-value", usage.DoubtfulRows(T, 1, ROWS, False), usage.DoubtfulRows(T, 0, (), False)),
+    ("large-row", *pair(lambda n: usage.LargestRow(T, n, "as stored"), 1_000_000, 999_999)),
+    ("large-partition", *pair(lambda n: usage.LargestPartition(T, n * 2**20), 100, 99)),
+    ("ttl-without-default", *pair(lambda share: usage.ExpiringRows(T, share), 0.0001, 0)),
+    ("kilobyte-boundary", *pair(lambda share: usage.Overhang(T, 100, 0.1, share), 0.05, 0.04)),
+]
+
 
 def assert_fires(rule, findings, near_miss):
     found = [finding for finding in findings if finding.rule == rule]
@@ -181,8 +197,13 @@ def test_statement_rules(rule, fires, quiet):
     assert_fires(rule, *(check_statement(parse_statement(text).within("k"), schema) for text in (fires, quiet)))
 
 
+@pytest.mark.parametrize(("rule", "fires", "quiet"), USAGE_CASES, ids=[case[0] for case in USAGE_CASES])
+def test_usage_rules(rule, fires, quiet):
+    assert_fires(rule, check(fires, Context()), check(quiet, Context()))
+
+
 def test_every_rule_has_a_case():
-    assert {case[0] for case in SCHEMA_CASES + STATEMENT_CASES} == all_rules().keys()
+    assert {case[0] for case in SCHEMA_CASES + STATEMENT_CASES + USAGE_CASES} == all_rules().keys()
 
 
 def test_every_rule_is_in_the_manual(pytestconfig):

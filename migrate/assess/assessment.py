@@ -1,0 +1,133 @@
+"""Everything that an assessment concludes, from inputs that are already read. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from migrate.assess import costs
+from migrate.assess.account import Account
+from migrate.assess.capacity import Capacity
+from migrate.assess.connections import Connections, plan_connections
+from migrate.assess.costs import Monthly, OneOff, summed
+from migrate.assess.duration import Pace, QuotaRequest, paces, quota_requests
+from migrate.assess.figure import Figure, total
+from migrate.assess.footprint import replication_factors
+from migrate.assess.usage import usage_findings
+from migrate.config.workload import Workload
+from migrate.cql.schema import Schema, Table
+from migrate.keyspaces.rules import Context, Finding, Severity
+from migrate.state.disk import DISK_BYTES_PER_ROW
+
+
+@dataclass(frozen=True)
+class TableAssessment:
+    capacity: Capacity
+    target: Table | None  # None if the service has no form of it
+    monthly: Monthly
+    one_off: OneOff
+
+    @property
+    def name(self) -> str:
+        return self.capacity.table.full_name
+
+
+@dataclass(frozen=True)
+class AgeOut:
+    """The tables that have a default TTL, if they were dual-written and left to fill instead of being copied."""
+
+    tables: int
+    wait_seconds: int
+    saving: Figure
+
+
+@dataclass(frozen=True)
+class Assessment:
+    schema: Schema
+    capacities: Sequence[Capacity]
+    targets: Mapping[str, Table]  # by the full name on the source
+    account: Account
+    workload: Workload
+    schema_findings: Sequence[Finding]  # of the schema and the queries
+    notes: list[str] = field(default_factory=list)  # what was assumed about the inputs
+    write_budget: int | None = None
+
+    @cached_property
+    def tables(self) -> list[TableAssessment]:
+        prices = self.account.prices
+        return [
+            TableAssessment(
+                each, self.targets.get(each.table.full_name), costs.monthly(each, prices), costs.one_off(each, prices)
+            )
+            for each in self.capacities
+        ]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Blockers come first, then warnings."""
+        context = Context(self.schema, self.account.quotas)
+        measured = (each for table in self.tables for each in usage_findings(table.capacity, table.monthly, context))
+        order = list(Severity)
+        return sorted([*self.schema_findings, *measured], key=lambda finding: order.index(finding.severity))
+
+    @cached_property
+    def severities(self) -> Counter[Severity]:
+        return Counter(finding.severity for finding in self.findings)
+
+    @cached_property
+    def monthly(self) -> Monthly:
+        return summed(Monthly, (table.monthly for table in self.tables))
+
+    @cached_property
+    def one_off(self) -> OneOff:
+        return summed(OneOff, (table.one_off for table in self.tables))
+
+    @cached_property
+    def dual_writes(self) -> Monthly:
+        """What that mode would add each month, on the tables that are not in it already."""
+        return summed(Monthly, (costs.with_timestamps(each, self.account.prices) for each in self.capacities))
+
+    @cached_property
+    def age_out(self) -> AgeOut | None:
+        if not (tables := [table for table in self.tables if table.capacity.table.default_ttl]):
+            return None
+        wait = max(table.capacity.table.default_ttl for table in tables)
+        return AgeOut(len(tables), wait, total(table.one_off.total for table in tables))
+
+    @cached_property
+    def regions(self) -> dict[str, int]:
+        """A Region for each data centre that holds the keyspace."""
+        return {name: len(replication_factors(each)) or 1 for name, each in self.schema.keyspaces.items()}
+
+    @cached_property
+    def multi_region(self) -> Monthly | None:
+        if max(self.regions.values(), default=1) == 1:
+            return None
+        prices = self.account.prices
+        parts = (costs.across_regions(each, prices, self.regions[each.table.keyspace]) for each in self.capacities)
+        return summed(Monthly, parts)
+
+    @cached_property
+    def paces(self) -> list[Pace]:
+        return paces(self.capacities, self.account, self.write_budget)
+
+    @cached_property
+    def quota_requests(self) -> list[QuotaRequest]:
+        return quota_requests(self.capacities, self.schema, self.account.quotas)
+
+    @cached_property
+    def connections(self) -> Connections | None:
+        """For the stated peak, or else for the rates that are known."""
+        rate = self.workload.peak_requests_per_second
+        if rate is None:
+            rate = self.total("requests").value or None
+        return None if rate is None else plan_connections(rate, self.workload.peers)
+
+    @property
+    def disk_bytes(self) -> Figure:
+        return self.total("copied_rows") * DISK_BYTES_PER_ROW
+
+    def total(self, name: str) -> Figure:
+        """One of the figures of `Capacity`, over all tables."""
+        figures: Iterable[Figure] = (getattr(each, name) for each in self.capacities)
+        return total(figures)

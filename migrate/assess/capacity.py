@@ -1,0 +1,176 @@
+"""A table's size and its traffic in the service's units, from whichever of the three inputs tells."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import ceil
+
+from migrate.assess.figure import UNKNOWN, ZERO, Figure, figure
+from migrate.assess.footprint import Footprint
+from migrate.assess.sampling.summary import TableSample
+from migrate.config.playbook import Mode
+from migrate.config.workload import TableWorkload
+from migrate.cql.schema import Kind, Table
+from migrate.keyspaces.sizing import METADATA, READ_UNIT_BYTES, STORAGE_OVERHEAD, WRITE_UNIT_BYTES
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What the workload file says of traffic comes first, and what a sample measured of the data.
+
+    Rates are a second. Where the size of a row is unknown, each request counts one unit, as a lower bound.
+    """
+
+    table: Table  # on the source
+    workload: TableWorkload = field(default_factory=TableWorkload)
+    sample: TableSample | None = None
+    footprint: Footprint | None = None
+    mode: Mode = Mode.FREEZE
+
+    @cached_property
+    def rows(self) -> Figure:
+        if self.sample:
+            return Figure(self.sample.rows.value, at_least=self.sample.rows.high is None)
+        if self.workload.rows is not None:
+            return Figure(self.workload.rows)
+        if not self.footprint:
+            return UNKNOWN
+        if not self.footprint.data_bytes:
+            return ZERO
+        partitions = self.footprint.partitions
+        if partitions and not self.table.clustering_key:
+            return Figure(partitions)
+        if self.workload.row_bytes:
+            return Figure(max(self.footprint.data_bytes / self.workload.row_bytes, partitions or 0))
+        return Figure(partitions or 0, at_least=True)
+
+    @cached_property
+    def row_bytes(self) -> float | None:
+        """The mean."""
+        if self.sample and self.sample.row_bytes:
+            return self.sample.row_bytes.mean
+        if self.workload.row_bytes or not self.footprint:
+            return self.workload.row_bytes
+        if self.workload.rows:
+            return self.footprint.data_bytes / self.workload.rows or None
+        return None if self.table.clustering_key else self.footprint.mean_partition_bytes
+
+    @cached_property
+    def stored_bytes(self) -> Figure:
+        if self.sample:
+            return Figure(self.sample.stored_bytes.value, at_least=self.rows.at_least)
+        if self.footprint and not (self.workload.row_bytes and self.rows.known):
+            return self.rows * STORAGE_OVERHEAD + self.footprint.data_bytes
+        return self.rows * (figure(self.row_bytes) + STORAGE_OVERHEAD)
+
+    @cached_property
+    def write_units_per_row(self) -> Figure:
+        if self._measured:
+            return Figure(self._measured.write_units_per_row)
+        return _units(self.row_bytes, WRITE_UNIT_BYTES)
+
+    @cached_property
+    def read_units_per_read(self) -> Figure:
+        """Rows that one request reads are added up before rounding, and LOCAL_ONE pays half."""
+        workload = self.workload
+        if self._measured and workload.rows_per_read == 1:
+            units = Figure(self._measured.read_units_per_row)
+        else:
+            size = workload.row_bytes or self.row_bytes
+            units = _units(size and size * workload.rows_per_read, READ_UNIT_BYTES)
+        return units * (1 - workload.local_one_share / 2)
+
+    @cached_property
+    def writes(self) -> Figure:
+        stated = self.workload.writes_per_second
+        return figure(self.footprint.writes_per_second if stated is None and self.footprint else stated)
+
+    @cached_property
+    def reads(self) -> Figure:
+        if self.workload.reads_per_second is not None or not self.footprint:
+            return figure(self.workload.reads_per_second)
+        share = self.workload.local_one_share
+        return figure(self.footprint.replica_reads_per_second) / (share + (1 - share) * self.footprint.quorum)
+
+    @property
+    def requests(self) -> Figure:
+        return self.writes + self.reads + self.workload.failed_conditional_writes_per_second
+
+    @property
+    def billed_writes(self) -> Figure:
+        """A write in a logged batch is billed twice, and one whose condition fails is billed all the same."""
+        return self.writes * (1 + self.workload.logged_batch_share) + self.workload.failed_conditional_writes_per_second
+
+    @cached_property
+    def write_units(self) -> Figure:
+        return self.billed_writes * self.write_units_per_row
+
+    @cached_property
+    def read_units(self) -> Figure:
+        units = self.reads * self.read_units_per_read
+        if self.expiring_share and self.mode is not Mode.DUAL_WRITES:  # here a failed condition also reads the row
+            row = _units(self.workload.row_bytes or self.row_bytes, READ_UNIT_BYTES)
+            units += row * self.workload.failed_conditional_writes_per_second
+        return units
+
+    @property
+    def expiring_share(self) -> float:
+        if self.sample and self.sample.rows_sampled:
+            return self.sample.expiring_share
+        return 1 if self.table.default_ttl else 0
+
+    @property
+    def ttl_deletes(self) -> Figure:
+        """In a steady state, and if no row is written twice, rows expire as fast as they arrive."""
+        return self.writes * self.write_units_per_row * self.expiring_share
+
+    @cached_property
+    def backfill_write_units(self) -> Figure:
+        if self.mode is Mode.AGE_OUT:
+            return ZERO
+        if self.sample:
+            units = self.sample.backfill_write_units
+            return Figure(units.value, at_least=units.high is None)
+        if self.footprint and self.row_bytes is None and self.rows != ZERO:
+            return Figure(max(self.rows.value, self.footprint.data_bytes / WRITE_UNIT_BYTES), at_least=True)
+        return self.rows * self.write_units_per_row
+
+    @property
+    def copied_rows(self) -> Figure:
+        return ZERO if self.mode is Mode.AGE_OUT else self.rows
+
+    @property
+    def verify_read_units(self) -> Figure:
+        """One scan of the target, which pays by the bytes that it reads rather than by the row."""
+        if self.mode is Mode.AGE_OUT:
+            return ZERO
+        encoded = max(self.stored_bytes.value - STORAGE_OVERHEAD * self.rows.value, 0)
+        return Figure(encoded / READ_UNIT_BYTES, self.stored_bytes.at_least)
+
+    @cached_property
+    def timestamp_bytes(self) -> Figure:
+        """What client-side timestamps would add to each row. Without a sample, every column is taken to be set."""
+        if self.mode is Mode.DUAL_WRITES or self.table.has_counters:
+            return ZERO
+        if self.sample and self.sample.row_bytes:
+            return Figure(self.sample.timestamp_bytes_per_row)
+        types = [column.type for column in self.table.columns if column.kind is not Kind.STATIC]
+        costs = [METADATA[each.name if each.is_multi_cell else "single"] for each in types]
+        added = sum(both[1] - ttl[1] if self.table.default_ttl else alone[1] for alone, ttl, both in costs)
+        return Figure(added, at_least=any(each.is_multi_cell for each in types))
+
+    @property
+    def timestamp_write_units_per_row(self) -> Figure:
+        """Judged by the mean row."""
+        size, added = self.workload.row_bytes or self.row_bytes, self.timestamp_bytes
+        if size is None:
+            return added * UNKNOWN
+        return Figure(ceil((size + added.value) / WRITE_UNIT_BYTES) - ceil(size / WRITE_UNIT_BYTES), added.at_least)
+
+    @property
+    def _measured(self) -> TableSample | None:
+        """The sample, where it says what a request costs."""
+        return self.sample if self.sample and self.sample.row_bytes and not self.workload.row_bytes else None
+
+
+def _units(size: float | None, unit_bytes: int) -> Figure:
+    return Figure(1, at_least=True) if size is None else Figure(ceil(size / unit_bytes))

@@ -1,0 +1,97 @@
+"""Dollars: each month, once, and for the choices that last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+from migrate.assess.capacity import Capacity
+from migrate.assess.figure import ZERO, Figure, total
+from migrate.keyspaces.prices import Prices
+from migrate.keyspaces.quotas import TARGET_UTILISATION
+
+HOURS_A_MONTH = 730
+COPY_UTILISATION = 0.9  # of a table's capacity, as AWS advises for a bulk load
+_MILLIONS_A_MONTH = HOURS_A_MONTH * 3_600 / 1e6  # at one a second
+_GB = 2**30
+
+
+@dataclass(frozen=True)
+class Monthly:
+    on_demand_writes: Figure = ZERO
+    on_demand_reads: Figure = ZERO
+    provisioned_writes: Figure = ZERO
+    provisioned_reads: Figure = ZERO
+    storage: Figure = ZERO
+    recovery: Figure = ZERO
+    ttl_deletes: Figure = ZERO
+
+    @property
+    def on_demand(self) -> Figure:
+        return self.on_demand_writes + self.on_demand_reads + self.storage + self.recovery + self.ttl_deletes
+
+    @property
+    def provisioned(self) -> Figure:
+        return self.provisioned_writes + self.provisioned_reads + self.storage + self.recovery + self.ttl_deletes
+
+
+@dataclass(frozen=True)
+class OneOff:
+    backfill: Figure = ZERO  # on demand
+    backfill_provisioned: Figure = ZERO
+    verify: Figure = ZERO
+
+    @property
+    def total(self) -> Figure:
+        return self.backfill + self.verify
+
+
+_Costs = TypeVar("_Costs", Monthly, OneOff)
+
+
+def summed(kind: type[_Costs], parts: Iterable[_Costs]) -> _Costs:
+    parts = list(parts)
+    return kind(*(total(getattr(part, item.name) for part in parts) for item in fields(kind)))
+
+
+def monthly(capacity: Capacity, prices: Prices) -> Monthly:
+    return _priced(prices, capacity.write_units, capacity.read_units, capacity.stored_bytes, capacity.ttl_deletes)
+
+
+def one_off(capacity: Capacity, prices: Prices) -> OneOff:
+    units = capacity.backfill_write_units
+    return OneOff(
+        backfill=units * prices.million_writes / 1e6,
+        backfill_provisioned=units * prices.write_unit_hour / (3_600 * COPY_UTILISATION),
+        verify=capacity.verify_read_units * prices.million_reads / 1e6,
+    )
+
+
+def with_timestamps(capacity: Capacity, prices: Prices) -> Monthly:
+    """What client-side timestamps add. They can never be turned off, so this outlasts the migration."""
+    units = capacity.timestamp_write_units_per_row
+    expiring = capacity.writes * units * capacity.expiring_share
+    return _priced(prices, capacity.billed_writes * units, ZERO, capacity.rows * capacity.timestamp_bytes, expiring)
+
+
+def across_regions(capacity: Capacity, prices: Prices, regions: int) -> Monthly:
+    """Each Region stores every row and takes every write, with timestamps on. Reads are shared out between them."""
+    if regions == 1:
+        return monthly(capacity, prices)
+    each = _priced(prices, capacity.write_units, ZERO, capacity.stored_bytes, capacity.ttl_deletes)
+    reads = _priced(prices, ZERO, capacity.read_units, ZERO, ZERO)
+    return summed(Monthly, [reads, *[each, with_timestamps(capacity, prices)] * regions])
+
+
+def _priced(prices: Prices, write_units: Figure, read_units: Figure, stored: Figure, ttl_deletes: Figure) -> Monthly:
+    provisioned_hours = HOURS_A_MONTH / TARGET_UTILISATION
+    return Monthly(
+        on_demand_writes=write_units * (_MILLIONS_A_MONTH * prices.million_writes),
+        on_demand_reads=read_units * (_MILLIONS_A_MONTH * prices.million_reads),
+        provisioned_writes=write_units * (provisioned_hours * prices.write_unit_hour),
+        provisioned_reads=read_units * (provisioned_hours * prices.read_unit_hour),
+        storage=stored * (prices.storage_gb_month / _GB),
+        recovery=stored * (prices.recovery_gb_month / _GB),
+        ttl_deletes=ttl_deletes * (_MILLIONS_A_MONTH * prices.million_ttl_deletes),
+    )

@@ -1,0 +1,49 @@
+"""Numbers that remember whether the inputs told all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An estimate that is never negative, or a lower bound. What is unknown is "at least 0", so sums stay honest."""
+
+    value: float
+    at_least: bool = False
+
+    @property
+    def known(self) -> float | None:
+        return None if self.at_least else self.value
+
+    @property
+    def unknown(self) -> bool:
+        return self.at_least and not self.value
+
+    def __add__(self, other: Figure | float) -> Figure:
+        other = figure(other)
+        return Figure(self.value + other.value, self.at_least or other.at_least)
+
+    def __mul__(self, other: Figure | float) -> Figure:
+        other = figure(other)
+        if ZERO in (self, other):
+            return ZERO
+        return Figure(self.value * other.value, self.at_least or other.at_least)
+
+    def __truediv__(self, divisor: float) -> Figure:
+        return Figure(self.value / divisor, self.at_least)
+
+
+ZERO = Figure(0)
+UNKNOWN = Figure(0, at_least=True)
+
+
+def figure(value: Figure | float | None) -> Figure:
+    if value is None:
+        return UNKNOWN
+    return value if isinstance(value, Figure) else Figure(value)
+
+
+def total(figures: Iterable[Figure]) -> Figure:
+    return sum(figures, ZERO)

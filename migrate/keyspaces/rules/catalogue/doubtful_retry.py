@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.cql.terms import Call, Marker
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "doubtful-retry",
+    Severity.WARNING,
+    "A retry can make a second row, misreport a condition, or add to a column of unknown type twice.",
+    page="functional-differences",
+    checked="2026-06-02",
+)
+
+_GENERATORS = frozenset({"now", "uuid", "currenttimeuuid", "currenttimestamp"})
+
+
+@RULE.on(s.Write)
+def write(statement: s.Write, context: Context) -> Iterator[Hit]:
+    table = context.table(statement.table)
+    if statement.is_conditional:
+        yield Hit(
+            "If a first try timed out after it was applied, a retry reports that the condition failed.",
+            "Mark the statement as not idempotent, and after a timeout read the row to see what happened.",
+        )
+    if isinstance(statement, s.Insert):
+        keys = {column.name for column in table.primary_key} if table else set(statement.columns)
+        for name, value in zip(statement.columns, statement.values, strict=True):
+            if name in keys and isinstance(value, Call) and value.name in _GENERATORS:
+                doubt = "" if table else f" if {name} is in the primary key"
+                yield Hit(
+                    f"The server gives {name} a new value at each try, so a retry writes a second row{doubt}.",
+                    "Generate the value in the application, and bind it.",
+                )
+    if isinstance(statement, s.Update) and table is None:
+        for each in statement.assignments:
+            if each.operator in ("+=", "-=") and isinstance(each.value, Marker):
+                yield Hit(
+                    f"If {each.column} is a counter or a list, a retry changes it twice.",
+                    "Give the schema to find out. Sets and maps are safe to retry.",
+                )

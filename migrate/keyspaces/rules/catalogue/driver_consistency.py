@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from migrate.keyspaces.rules.application import DriverLevel
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "driver-consistency",
+    Severity.BLOCKER,
+    "The application chooses a consistency level that Keyspaces refuses, or refuses for writes.",
+    page="consistency",
+    checked="2026-06-02",
+)
+
+
+@RULE.on(DriverLevel)
+def level(choice: DriverLevel, _: Context) -> Iterator[Hit]:
+    fix = "Use LOCAL_QUORUM. Reads may also use LOCAL_ONE, at half the cost."
+    if choice.level not in ("ONE", "LOCAL_ONE", "LOCAL_QUORUM"):
+        yield Hit(f"The consistency level {choice.level} is not supported.", fix)
+    elif choice.for_writes and choice.level != "LOCAL_QUORUM":
+        yield Hit(f"The consistency level {choice.level} is not supported for writes.", fix)

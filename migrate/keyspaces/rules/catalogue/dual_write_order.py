@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+
+from migrate.cql import statements as s
+from migrate.cql.terms import Element, ListLiteral, columns_in
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+
+RULE = Rule(
+    "dual-write-order",
+    Severity.WARNING,
+    "Changes to a list, conditional writes and the application's own timestamps do not commute with a copy.",
+    page="migration-online-dw",
+    checked="2026-06-02",
+)
+
+_FIX = "Migrate the table with `mode: freeze`, or end its dual writes with `verify --repair` while writes are paused."
+
+
+@RULE.on(s.Write, s.Batch)
+def write(statement: s.Write | s.Batch, context: Context) -> Iterator[Hit]:
+    if statement.timestamp:
+        yield Hit("Under dual writes, a copied row overwrites a later write whose own timestamp is older.", _FIX)
+    if isinstance(statement, s.Batch):
+        return
+    if statement.is_conditional:
+        yield Hit("Under dual writes, the condition can hold on one side only until the row is copied.", _FIX)
+    if names := ", ".join(dict.fromkeys(_lists_changed(statement, context))):
+        yield Hit(f"Under dual writes, a change to the list {names} can be lost or doubled by the copy.", _FIX)
+
+
+def _lists_changed(statement: s.Write, context: Context) -> Iterator[str]:
+    table = context.table(statement.table)
+    lists = {column.name for column in table.columns if column.type.name == "list"} if table else set()
+    if isinstance(statement, s.Delete):
+        elements = (columns_in(target)[0] for target in statement.targets if isinstance(target, Element))
+        yield from (name for name in elements if name in lists)
+    elif isinstance(statement, s.Update):
+        for each in statement.assignments:
+            is_list = each.column in lists or each.operator == "prepend"
+            if each.operator == "=":
+                is_changed = is_list and isinstance(each.target, Element)
+            else:
+                is_changed = is_list or isinstance(each.value, ListLiteral)
+            if is_changed:
+                yield each.column

@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+from migrate.keyspaces.usage import Overhang
+
+RULE = Rule(
+    "kilobyte-boundary",
+    Severity.INFO,
+    "A write is billed by the started kilobyte, so rows just past one pay a whole unit for a few bytes.",
+    page="ReadWriteCapacityMode.OnDemand",
+    checked="2026-06-02",
+)
+
+_WORTH_SAYING = 0.05
+_FIX = "Drop a column that nothing reads, shorten keys (they count twice), or store long text as a compressed blob."
+
+
+@RULE.on(Overhang)
+def overhang(overhang: Overhang, _: Context) -> Iterator[Hit]:
+    def saving(share: float) -> str:
+        cost = overhang.monthly_write_cost
+        return f"{share:.0%}" + (f" (${cost * share:,.2f} a month on demand)" if cost else "")
+
+    sentences = []
+    if overhang.saved_by_trimming >= _WORTH_SAYING:
+        sentences.append(
+            f"{overhang.share_of_rows:.0%} of its rows end within {overhang.size:,} bytes past a kilobyte. "
+            f"Trimming that much would cut its write units by {saving(overhang.saved_by_trimming)}."
+        )
+    if overhang.saved_by_compressing >= _WORTH_SAYING:
+        columns = ", ".join(overhang.compressible_columns)
+        sentences.append(f"Compressing {columns} would cut its write units by {saving(overhang.saved_by_compressing)}.")
+    if sentences:
+        yield Hit(" ".join(sentences), _FIX, about=overhang.table)

@@ -1,0 +1,27 @@
+from collections.abc import Iterator
+
+from migrate.cql.statements import Name
+from migrate.keyspaces.rules import fixes
+from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
+from migrate.keyspaces.usage import ExpiringRows
+
+RULE = Rule(
+    "ttl-without-default",
+    Severity.WARNING,
+    "Cells expire in a table that has no default TTL, and USING TTL fails until TTL is turned on.",
+    page="TTL",
+    checked="2026-06-02",
+)
+
+_ADVICE = "`copy` turns TTL on at the first cell that expires. If the application writes before that, run:"
+
+
+@RULE.on(ExpiringRows)
+def rows(rows: ExpiringRows, _: Context) -> Iterator[Hit]:
+    if rows.share and not rows.table.default_ttl:
+        share = f"{rows.share:.0%}" if rows.share >= 0.01 else "under 1%"
+        yield Hit(
+            f"It has no default TTL, yet {share} of the rows read hold cells that expire. Once on, TTL stays on.",
+            fixes.cql(_ADVICE, fixes.enable(Name(rows.table.keyspace, rows.table.name), "ttl")),
+            about=rows.table,
+        )

@@ -1,0 +1,83 @@
+"""What an assessment measures or estimates of a table, in the forms that rules check."""
+
+from dataclasses import dataclass
+
+from migrate.cql.schema import Table
+
+_SHOWN_KEYS = 5
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Units a second."""
+
+    table: Table
+    write_units: float
+    read_units: float
+
+
+@dataclass(frozen=True)
+class BusiestKey:
+    """Units a second on one partition key. `key` is known when the rate was inferred from a sample's write times."""
+
+    table: Table
+    write_units: float
+    read_units: float = 0
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class FlaggedRows:
+    """`examples` pair a primary key with what is wrong there. `complete` is false for a sample."""
+
+    table: Table
+    count: int
+    examples: tuple[tuple[str, str], ...]
+    complete: bool
+
+    def describe(self, problem: str) -> str:
+        where = "" if self.complete else " in the sample alone (--full finds them all)"
+        listed = "; ".join(f"{key} ({reason})" for key, reason in self.examples[:_SHOWN_KEYS])
+        more = "; and more" if self.count > _SHOWN_KEYS else ""
+        return f"{self.count:,} {'row' if self.count == 1 else 'rows'} {problem}{where}: {listed}{more}."
+
+
+class OversizedRows(FlaggedRows):
+    """Rows that `copy` rejects."""
+
+
+class DoubtfulRows(FlaggedRows):
+    """Rows with a value that the service may refuse or change."""
+
+
+@dataclass(frozen=True)
+class LargestRow:
+    table: Table
+    size: float
+    basis: str  # where the size comes from, as the end of a sentence
+
+
+@dataclass(frozen=True)
+class LargestPartition:
+    table: Table
+    size: float
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class ExpiringRows:
+    table: Table
+    share: float
+
+
+@dataclass(frozen=True)
+class Overhang:
+    """Rows that end at most `size` bytes past a kilobyte. Savings are shares of the table's write units."""
+
+    table: Table
+    size: int
+    share_of_rows: float
+    saved_by_trimming: float
+    saved_by_compressing: float = 0
+    compressible_columns: tuple[str, ...] = ()
+    monthly_write_cost: float | None = None

@@ -1,0 +1,140 @@
+"""The result of `assess`, and its summary in the terminal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from migrate.assess.assessment import Assessment
+from migrate.errors import ExitCode
+from migrate.keyspaces.rules import Finding, Severity
+from migrate.report.assess_json import assessment_json
+from migrate.report.console import say, table
+from migrate.report.outcomes import counted
+from migrate.report.wording import money, number, period, size
+
+if TYPE_CHECKING:
+    from migrate.report.audit import AuditResult
+
+_SHOWN_TABLES = 10
+_SHOWN_PER_RULE = 3
+_SHOWN_FILES = 8
+_STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "bold yellow"}
+
+
+@dataclass(frozen=True)
+class AssessResult:
+    assessment: Assessment
+    origin: str  # the cluster or the files
+    audit: AuditResult | None = None
+    errors: list[str] = field(default_factory=list)  # of tables that could not be sampled
+    files: list[Path] = field(default_factory=list)  # written
+    kept: list[Path] = field(default_factory=list)  # playbooks that the user has edited
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.errors:
+            return ExitCode.INCOMPLETE
+        return ExitCode.NEEDS_ATTENTION if self.assessment.severities[Severity.BLOCKER] else ExitCode.CLEAN
+
+    @property
+    def verdict(self) -> str:
+        if blockers := self.assessment.severities[Severity.BLOCKER]:
+            return f"{counted(blockers, 'blocker')} to resolve before moving"
+        return "Incomplete: some tables could not be read" if self.errors else "No blockers found"
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What the verdict cannot speak for."""
+        samples = [each.sample for each in self.assessment.capacities]
+        gaps = []
+        if not all(samples):
+            gaps.append("Rows were not read, so oversized ones would go unseen. Give --source to sample them.")
+        elif not all(sample and sample.exact for sample in samples):
+            gaps.append("A sample can miss rare oversized rows and TTLs. --full reads every row.")
+        if not (self.audit and self.audit.statements):
+            gaps.append("The application's CQL was not checked. `assess --queries PATH` or `audit` does that.")
+        return gaps
+
+    @property
+    def by_rule(self) -> dict[str, list[Finding]]:
+        groups: dict[str, list[Finding]] = {}
+        for finding in self.assessment.findings:
+            groups.setdefault(finding.rule, []).append(finding)
+        return groups
+
+    def to_json(self) -> dict[str, Any]:
+        return assessment_json(self.assessment) | {
+            "notes": [*self.unchecked, *self.assessment.notes],
+            "errors": self.errors,
+            "files": list(map(str, self.files)),
+            "kept": list(map(str, self.kept)),
+        }
+
+
+def show_assess(result: AssessResult) -> None:
+    assessment = result.assessment
+    _show_tables(assessment)
+    _show_findings(result)
+    severities, monthly, (usual, *_, raised) = assessment.severities, assessment.monthly, assessment.paces
+    others = f"{counted(severities[Severity.WARNING], 'warning')}, {counted(severities[Severity.INFO], 'note')}"
+    say(f"{result.verdict} ({counted(len(assessment.tables), 'table')}; {others}).", "bold")
+    if monthly.on_demand.unknown:
+        say("  Monthly:      unknown; give --source, --tablestats or --workload")
+    else:
+        say(f"  Monthly:      {money(monthly.on_demand)} on demand, {money(monthly.provisioned)} provisioned")
+    say(f"  One-off:      {money(assessment.one_off.total)} to copy and verify")
+    faster = f", or {period(raised.seconds)} pre-warmed at raised quotas" if usual.seconds.value > 600 else ""
+    say(f"  Copy time:    {period(usual.seconds)}{faster}")
+    if connections := assessment.connections:
+        say(f"  Connections:  {connections.total:,}, or {connections.per_peer:,} to each of {connections.peers} peers")
+    for request in assessment.quota_requests:
+        say(f"  Raise quota:  {request.quota} to {request.wanted:,}. {request.reason}")
+    for note in (*result.unchecked, *assessment.notes):
+        say(f"  {note}", "dim")
+    for path in result.files[:_SHOWN_FILES]:
+        say(f"Wrote {path}")
+    if len(result.files) > _SHOWN_FILES:
+        say(f"Wrote {counted(len(result.files) - _SHOWN_FILES, 'more playbook')}")
+    for path in result.kept:
+        say(f"Kept {path}, which you have edited")
+
+
+def _show_tables(assessment: Assessment) -> None:
+    sized = [each for each in assessment.tables if not each.monthly.on_demand.unknown]
+    if not sized:
+        return
+    sized.sort(key=lambda each: -each.monthly.on_demand.value)
+    table(
+        ("Table", "Rows", "Mean row", "Stored", "Write units/s", "Read units/s", "Monthly"),
+        (
+            (
+                each.name,
+                number(each.capacity.rows),
+                size(each.capacity.row_bytes),
+                size(each.capacity.stored_bytes),
+                number(each.capacity.write_units),
+                number(each.capacity.read_units),
+                money(each.monthly.on_demand),
+            )
+            for each in sized[:_SHOWN_TABLES]
+        ),
+    )
+    if (more := len(assessment.tables) - len(sized[:_SHOWN_TABLES])) > 0:
+        say(f"and {counted(more, 'more table')} in the report")
+    say()
+
+
+def _show_findings(result: AssessResult) -> None:
+    for rule, findings in result.by_rule.items():
+        if style := _STYLES.get(findings[0].severity):
+            say(f"{findings[0].severity}: {rule}", style)
+            for finding in findings[:_SHOWN_PER_RULE]:
+                place = (
+                    f" ({finding.file}:{finding.line})" if finding.file and finding.file not in finding.object else ""
+                )
+                say(f"  {finding.object}{place}: {finding.message}")
+            if len(findings) > _SHOWN_PER_RULE:
+                say(f"  and {len(findings) - _SHOWN_PER_RULE:,} more in the report")
+            say()

@@ -1,0 +1,1 @@
+"""The assessment as one HTML page that needs no network."""

@@ -1,0 +1,95 @@
+"""Fills the page's templates. Every value is escaped, so users' names and comments stay text."""
+
+from collections import defaultdict
+from datetime import date
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from migrate.assess.connections import PLANNED_REQUESTS
+from migrate.assess.costs import COPY_UTILISATION, HOURS_A_MONTH
+from migrate.assess.figure import Figure, figure
+from migrate.cql.schema import Schema, Table
+from migrate.keyspaces.quotas import TARGET_UTILISATION
+from migrate.keyspaces.rules import Finding, all_rules
+from migrate.report import wording
+from migrate.report.assess import AssessResult
+from migrate.report.html.charts import histogram, share
+from migrate.report.html.definitions import before_and_after
+from migrate.report.outcomes import counted
+from migrate.state.disk import DISK_BYTES_PER_ROW
+
+
+def render_report(result: AssessResult) -> str:
+    assessment = result.assessment
+    findings: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in assessment.findings:
+        findings[finding.table].append(finding)
+    tables = sorted(assessment.tables, key=lambda table: -table.monthly.on_demand.value)
+    built_on = _built_on(assessment.schema)
+
+    def definitions(source: Table, target: Table | None) -> Any:
+        return before_and_after(source, built_on[source.full_name], target)
+
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            result=result,
+            a=assessment,
+            groups=result.by_rule,
+            tables=tables,
+            anchors={table.name: f"table-{place}" for place, table in enumerate(tables)},
+            findings_of=findings,
+            definitions=definitions,
+            today=date.today(),
+        )
+    )
+
+
+def _built_on(schema: Schema) -> dict[str, list[Any]]:
+    members = defaultdict(list)
+    for keyspace in schema.keyspaces.values():
+        for member in (*keyspace.indexes.values(), *keyspace.views.values()):
+            members[f"{keyspace.name}.{member.table}"].append(member)
+    return members
+
+
+def _shown(spell: Any) -> Any:
+    """A filter that keeps columns of figures narrow: a dash for unknown, and a sign for a lower bound."""
+
+    def show(amount: Figure | float | None) -> str:
+        amount = figure(amount)
+        if amount.unknown:
+            return Markup('<span class="unknown" title="The inputs do not tell">&ndash;</span>')
+        text: str = spell(amount.value)
+        return f"\N{GREATER-THAN OR EQUAL TO}\N{NO-BREAK SPACE}{text}" if amount.at_least else text
+
+    return show
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    spellings = {"money": wording.money, "number": wording.number, "size": wording.size, "period": wording.period}
+    environment.filters.update({name: _shown(spell) for name, spell in spellings.items()}, counted=counted)
+    environment.globals.update(
+        words=spellings,
+        rules=all_rules(),
+        histogram=histogram,
+        share=share,
+        HOURS_A_MONTH=HOURS_A_MONTH,
+        TARGET_UTILISATION=TARGET_UTILISATION,
+        COPY_UTILISATION=COPY_UTILISATION,
+        PLANNED_REQUESTS=PLANNED_REQUESTS,
+        DISK_BYTES_PER_ROW=DISK_BYTES_PER_ROW,
+    )
+    return environment
