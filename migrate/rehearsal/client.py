@@ -10,13 +10,13 @@ from migrate.errors import IncompleteError
 from migrate.rehearsal import replies, system_tables
 from migrate.rehearsal.literals import bound_values
 from migrate.rehearsal.refused import outline
-from migrate.rehearsal.relay import Relay, Switchboard, unchanged
+from migrate.rehearsal.relay import Switchboard, unchanged
 from migrate.rehearsal.replies import RefusalError, Reply
 from migrate.rehearsal.requests import Request, parse_request
 from migrate.rehearsal.service import Service
 from migrate.rehearsal.statements import Known, check_consistency, check_rules, shown
 from migrate.rehearsal.system_select import SystemSelect
-from migrate.rehearsal.write_queue import WriteQueue
+from migrate.rehearsal.write_queue import Payer, WriteQueue
 from migrate.wire import frames, messages
 from migrate.wire.frames import Consistency, Frame, MalformedError, Opcode, Reader
 from migrate.wire.messages import ErrorCode, RequestError, ResultKind, Rows
@@ -30,13 +30,13 @@ class _UnpreparedError(Exception):
     pass
 
 
-class Client(Relay):
-    def __init__(self, board: Switchboard, service: Service) -> None:
+class Client(Payer):
+    def __init__(self, board: Switchboard, service: Service, writes: WriteQueue) -> None:
         super().__init__(board)
         self._service, self._catalog, self._capacity = service, service.catalog, service.capacity
         self._login: Generator[bytes, bytes, None] | None = service.logins.exchange()
         self._keyspace: str | None = None
-        self._writes = WriteQueue(self, service)
+        self._writes = writes
 
     def started(self, stream: int) -> None:
         assert self._login
@@ -47,7 +47,7 @@ class Client(Relay):
         for stream, opcode, body in requests:
             if self.closed:
                 return
-            self._writes.paid.pop(stream, None)
+            self.receipts.pop(stream, None)
             if self._login:
                 self._log_in(self._login, stream, opcode, body)
             elif opcode in _STATEMENTS:
@@ -58,10 +58,9 @@ class Client(Relay):
                 self.reply(stream, replies.READY)
             else:
                 raise MalformedError(f"unexpected message with the opcode {opcode}")
-        self._writes.send()
 
     def backend_refused(self, frame: Frame) -> Frame:
-        self._capacity.refund(self._writes.paid.pop(frame.stream, ()))
+        self._capacity.refund(self.receipts.pop(frame.stream, ()))
         try:
             messages.open_reply(frame)
         except RequestError as error:
@@ -90,7 +89,7 @@ class Client(Relay):
             if not (refreshed or request.opcode == Opcode.EXECUTE) and self._names_new_table(known):
                 self._later(request.stream, known[0], partial(self._run_refreshed, request, known))
             elif request.batch_kind or known[0].writes:
-                self._writes.add(request, known)
+                self._writes.add(self, request, known)
             elif known[0].tables and not known[0].reads_system_table:
                 self._read(request, known[0])
             else:
@@ -116,7 +115,6 @@ class Client(Relay):
     async def _run_refreshed(self, request: Request, known: list[Known]) -> None:
         await self._refresh(known)
         self._run(request, refreshed=True)
-        self._writes.send()
 
     async def _refresh(self, known: list[Known]) -> None:
         for keyspace in {name.keyspace for each in known for name in each.tables if name.keyspace}:

@@ -144,6 +144,8 @@ class SchemaChanges:
         ending = asyncio.create_task(self._end(key, later))
         self._endings.add(ending)
         ending.add_done_callback(self._endings.discard)
+        if not self._seconds:  # so that a script with no waits in it can be run
+            await ending
         return replies.result(ResultKind.SCHEMA_CHANGE, *map(frames.string, filter(None, (_CHANGES[status], *key))))
 
     async def _end(self, key: Key, last_step: Step | None) -> None:

@@ -36,7 +36,8 @@ def outline(cql: str, statement: Statement | None) -> str:
     kept = (
         ("WORD", "SYMBOL", "QUOTED", "INTEGER") if isinstance(statement, SchemaChange) else ("WORD", "SYMBOL", "QUOTED")
     )
-    parts, end = [], None
+    parts: list[str] = []
+    end = None
     for lexeme in islice(takewhile(lambda lexeme: lexeme.kind != "END", Source(cql).lexemes()), length):
         is_value = lexeme.kind not in kept or lexeme.spelling in _LITERAL_WORDS or _ISO_DURATION.fullmatch(lexeme.text)
         parts += " " * (end is not None and lexeme.start > end), "?" if is_value else lexeme.text[:128]

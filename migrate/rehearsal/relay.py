@@ -281,7 +281,7 @@ class Relay(asyncio.Protocol):
         return False, fault
 
     def forward_write(self, request: Request, fault: Fault | None) -> None:
-        self.forward(request.stream, request.opcode, request.body, fault and (lambda _: AFTER_WRITE[fault]))
+        self.forward(request.stream, request.opcode, request.body, (lambda _: AFTER_WRITE[fault]) if fault else None)
 
     def forward_read(self, request: Request, fault: Fault | None, meter: Callable[[Rows], None] | None = None) -> None:
         size, state = request.paging()

@@ -59,7 +59,7 @@ class Server:
     ) -> Iterator[None]:
         thread = Thread(target=self._loop.run_forever, name="rehearsal", daemon=True)
         thread.start()
-        servers: list[asyncio.Server] = []
+        servers: list[asyncio.AbstractServer] = []
         try:
             for each in sockets:
                 servers.append(self.run(self._loop.create_server(relay, sock=each.dup(), ssl=tls, backlog=1024)))
@@ -86,7 +86,7 @@ class Server:
 
         self.call(sweep)
 
-    async def _stop(self, servers: list[asyncio.Server]) -> None:
+    async def _stop(self, servers: list[asyncio.AbstractServer]) -> None:
         for server in servers:
             server.close()
         self.board.drop_connections()

@@ -24,6 +24,7 @@ from migrate.rehearsal.relay import Switchboard
 from migrate.rehearsal.server import Server, listening
 from migrate.rehearsal.service import Service
 from migrate.rehearsal.statements import Known, check_rules
+from migrate.rehearsal.write_queue import WriteQueue
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ def running_target(backend: Login, options: Options, credentials: Credentials | 
 
         logins = Logins(credentials or Credentials(), options.region)
         service = Service(session, options, logins, [each.getsockname()[0] for each in sockets])
-        server = Server(board)
-        stack.enter_context(server.serving(sockets, lambda: Client(board, service), tls))
+        server, writes = Server(board), WriteQueue(service)
+        stack.enter_context(server.serving(sockets, lambda: Client(board, service, writes), tls))
         stack.callback(lambda: server.run(service.schema_changes.finish()))
         if options.idle_seconds:
             server.cut_idle_connections(options.idle_seconds)

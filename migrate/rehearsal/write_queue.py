@@ -1,5 +1,10 @@
-"""One connection's writes. They wait for the end of each socket read, because the meter works on many rows at once."""
+"""Writes on their way to the backend.
 
+The meter costs much the same for one row as for a hundred. So the writes of every connection wait until the end of the
+event loop's turn, and are measured together, a statement at a time. The busier the proxy, the larger the groups.
+"""
+
+import asyncio
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,7 +14,7 @@ from migrate.cql.types import CqlType
 from migrate.rehearsal import replies
 from migrate.rehearsal.capacity import Charge
 from migrate.rehearsal.faults import Fault
-from migrate.rehearsal.relay import AFTER_WRITE, Relay
+from migrate.rehearsal.relay import AFTER_WRITE, Relay, Switchboard
 from migrate.rehearsal.replies import Columns, RefusalError, Reply
 from migrate.rehearsal.requests import Bindings, Request
 from migrate.rehearsal.service import Service
@@ -22,8 +27,15 @@ _LOGGED_BATCH_BYTES = 4 * 2**20
 _APPLIED = replies.rows(Columns("", "", [("[applied]", CqlType("boolean"))]), [[b"\x01"]])
 
 
+class Payer(Relay):
+    def __init__(self, board: Switchboard) -> None:
+        super().__init__(board)
+        self.receipts: dict[int, list[Charge]] = {}  # by stream, to be refunded if the backend refuses the write
+
+
 @dataclass(slots=True)
 class _Write:
+    relay: Payer
     request: Request
     known: Known  # the first statement, if it is a batch
     logged: bool
@@ -33,16 +45,15 @@ class _Write:
 
 
 class WriteQueue:
-    def __init__(self, relay: Relay, service: Service) -> None:
-        self.paid: dict[int, list[Charge]] = {}  # by stream, to give back if the backend refuses the write
-        self._relay, self._service, self._catalog = relay, service, service.catalog
+    def __init__(self, service: Service) -> None:
+        self._service, self._catalog = service, service.catalog
         self._writes: list[_Write] = []
         self._executions: dict[WritePlan, list[tuple[Bindings, _Write]]] = defaultdict(list)
 
-    def add(self, request: Request, known: list[Known]) -> None:
+    def add(self, relay: Payer, request: Request, known: list[Known]) -> None:
         """`known` has a statement for each of the request's members."""
         if not known:
-            self._relay.reply(request.stream, replies.VOID)
+            relay.reply(request.stream, replies.VOID)
             return
         first, kind = known[0], request.batch_kind
         members = first.writes
@@ -59,30 +70,36 @@ class WriteQueue:
         check_consistency(request, _LEVELS)
         if kind == "logged" and len(request.body) > _LOGGED_BATCH_BYTES:
             raise RefusalError("A logged batch can hold at most 4 MB")
-        write = _Write(request, first, kind == "logged")
+        write = _Write(relay, request, first, kind == "logged")
         for index, plan in enumerate(plans):
             self._executions[plan].append((request.members[index if request.batch_kind else 0], write))
+        if not self._writes:
+            asyncio.get_running_loop().call_soon(self._send)
         self._writes.append(write)
 
-    def send(self) -> None:
+    def _send(self) -> None:
         writes, executions, self._writes, self._executions = self._writes, self._executions, [], defaultdict(list)
-        for plan, group in executions.items():
-            self._measure(plan, group)
-        now, (earliest, latest) = time.monotonic(), timestamp_window()
-        for write in writes:
-            if self._relay.closed:
-                return
-            request = write.request
-            if not write.client_timestamps or (timestamp := request.timestamp) is None:
-                request.stamp(self._service.next_timestamp())
-            elif not earliest <= timestamp <= latest:
-                write.refusal = OUTSIDE_WINDOW
-            if write.refusal:
-                refusal = RefusalError(write.refusal)
-                self._service.refused.add(shown(request, write.known), refusal)
-                self._relay.reply(request.stream, refusal.reply)
-            else:
-                self._send_write(write, now)
+        relays = {write.relay for write in writes}
+        try:
+            for plan, group in executions.items():
+                self._measure(plan, group)
+            now, window = time.monotonic(), timestamp_window()
+            for write in writes:
+                if not write.relay.closed:
+                    self._stamp(write, *window)
+                    self._send_write(write, now)
+        except Exception:
+            for relay in relays:
+                relay.drop()  # or their clients would wait for ever
+            raise
+        for relay in relays:
+            relay.flush()
+
+    def _stamp(self, write: _Write, earliest: float, latest: float) -> None:
+        if not write.client_timestamps or (timestamp := write.request.timestamp) is None:
+            write.request.stamp(self._service.next_timestamp())
+        elif not earliest <= timestamp <= latest:
+            write.refusal = OUTSIDE_WINDOW
 
     def _measure(self, plan: WritePlan, group: list[tuple[Bindings, _Write]]) -> None:
         state = plan.state
@@ -95,18 +112,23 @@ class WriteQueue:
             group[index][1].refusal = reason
 
     def _send_write(self, write: _Write, now: float) -> None:
-        request = write.request
-        goes_on, fault = self._relay.strike(request, is_write=True)
+        relay, request = write.relay, write.request
+        if write.refusal:
+            refusal = RefusalError(write.refusal)
+            self._service.refused.add(shown(request, write.known), refusal)
+            relay.reply(request.stream, refusal.reply)
+            return
+        goes_on, fault = relay.strike(request, is_write=True)
         if not goes_on:
             if fault is Fault.THROTTLE:
                 self._service.capacity.throttle_write("fault", write.charges, now)
-        elif not self._service.capacity.admit_write(self._relay.number, write.charges, now):
-            self._relay.reply(request.stream, replies.WRITE_TIMEOUT)
+        elif not self._service.capacity.admit_write(relay.number, write.charges, now):
+            relay.reply(request.stream, replies.WRITE_TIMEOUT)
         elif not self._service.options.discard:
-            self.paid[request.stream] = write.charges
-            self._relay.forward_write(request, fault)
+            relay.receipts[request.stream] = write.charges
+            relay.forward_write(request, fault)
         elif reply := AFTER_WRITE[fault] if fault else _discarded(write.known):
-            self._relay.reply(request.stream, reply)
+            relay.reply(request.stream, reply)
 
 
 def _discarded(known: Known) -> Reply:

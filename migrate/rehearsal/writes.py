@@ -20,6 +20,7 @@ from migrate.rehearsal.literals import TEXT, Values, bound_values, by_column, re
 from migrate.rehearsal.replies import RefusalError
 from migrate.rehearsal.requests import Bindings
 from migrate.wire import frames
+from migrate.wire.frames import MalformedError
 
 NO_TIMESTAMPS = "Client-side timestamps are not enabled for this table, so it has no USING TIMESTAMP or WRITETIME"
 OUTSIDE_WINDOW = "The timestamp must be between 2 days in the past and 5 minutes in the future"
@@ -105,7 +106,7 @@ class WritePlan:
         for index, execution in enumerate(executions):
             try:
                 rows.append(b"".join(map(frames.value, self._row(bound_values(self._statement, execution)))))
-            except RefusalError as refusal:
+            except (RefusalError, MalformedError) as refusal:
                 rows.append(b"")
                 refusals[index] = str(refusal)
         return Cells.of(rows).fields(len(self._terms)), refusals

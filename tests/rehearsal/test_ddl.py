@@ -148,3 +148,13 @@ def test_system_tables_answer_column_lists_in_and_limit(rehearse, plain):
     assert rows[0].name == "c"
     with pytest.raises(InvalidRequest, match="Undefined column name nope"):
         session.execute("SELECT nope FROM system_schema_mcs.tables")
+
+
+def test_with_no_delay_a_script_needs_no_waits(rehearse, keyspace_name):
+    session = rehearse(ddl_seconds=0).session
+    session.execute(f"CREATE KEYSPACE {keyspace_name} {SINGLE_REGION}")
+    session.execute(f"USE {keyspace_name}")
+    session.execute('CREATE TYPE "Point" (x int, "Y" frozen<list<text>>)')
+    session.execute(f'CREATE TABLE t (k int PRIMARY KEY, p "Point") {enabled("ttl")}')
+    session.execute(session.prepare('UPDATE t USING TTL 60 SET p.x = ?, p."Y" = ? WHERE k = 1'), [3, ["a"]])
+    assert session.execute("SELECT p FROM t").one().p == (3, ["a"])
