@@ -18,6 +18,7 @@ from migrate.cli.options import print_json
 from migrate.cli.rehearse import rehearse
 from migrate.cli.reset import reset
 from migrate.cli.run import run
+from migrate.cli.sample import sample
 from migrate.cli.status import pace, status
 from migrate.cli.sync import sync
 from migrate.cli.verify import verify
@@ -36,6 +37,7 @@ app = typer.Typer(
 # In the order that a migration uses them, which is their order in --help.
 app.command(cls=SeveralValues)(assess)
 app.command()(demo)
+app.command()(sample)
 app.command()(audit)
 app.command()(check)
 app.command()(create)

@@ -1,16 +1,25 @@
 """The result of `audit`."""
 
-from dataclasses import asdict, dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from textwrap import indent
 from typing import Any
 
+from migrate.assess.audit.savings import Read
 from migrate.errors import ExitCode
 from migrate.keyspaces.rules import Finding, Severity
+from migrate.report.console import say, table
+
+_STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "yellow", Severity.INFO: "bold"}
+_SHOWN = 25  # of one rule's findings, and of the reads
 
 
 @dataclass(frozen=True)
 class AuditResult:
     statements: int
-    findings: list[Finding]
+    findings: list[Finding]  # blockers first, then by file and line
+    reads: list[Read]
+    notes: list[str]  # what was left out, and why
 
     @property
     def exit_code(self) -> ExitCode:
@@ -18,4 +27,66 @@ class AuditResult:
         return ExitCode.NEEDS_ATTENTION if blocked else ExitCode.CLEAN
 
     def to_json(self) -> dict[str, Any]:
-        return {"statements": self.statements, "findings": [asdict(finding) for finding in self.findings]}
+        return {
+            "statements": self.statements,
+            "findings": [dict(vars(finding)) for finding in self.findings],
+            "reads": [dict(vars(read)) for read in self.reads],
+            "notes": self.notes,
+        }
+
+
+def show_audit(result: AuditResult) -> None:
+    by_rule = defaultdict(list)
+    for finding in result.findings:
+        by_rule[finding.rule].append(finding)
+    for findings in by_rule.values():
+        _show_rule(findings)
+    if result.reads:
+        _show_reads(result.reads)
+    for line in result.notes:
+        say(line)
+    if not result.statements:
+        say("No CQL was found. Statements from a query builder or a mapper show up only with --source.")
+    counts = Counter(finding.severity for finding in result.findings)
+    say(
+        f"{_counted(result.statements, 'statement')}: {_counted(counts[Severity.BLOCKER], 'blocker')}, "
+        f"{_counted(counts[Severity.WARNING], 'warning')}, {counts[Severity.INFO]:,} for information.",
+        "bold",
+    )
+
+
+def _show_rule(findings: list[Finding]) -> None:
+    """Findings that share a fix are listed together, above it."""
+    say(f"{findings[0].severity}: {findings[0].rule}", _STYLES[findings[0].severity])
+    by_fix = defaultdict(list)
+    for finding in findings[:_SHOWN]:
+        by_fix[finding.fix].append(finding)
+    for fix, group in by_fix.items():
+        for each in group:
+            subject = "" if each.file and each.object.startswith(each.file) else f"{each.object}: "
+            say(f"  {each.file}:{each.line}: {subject}{each.message}" if each.file else f"  {subject}{each.message}")
+        say(indent(fix, "    "), "green")
+    _show_rest(len(findings))
+
+
+def _show_reads(reads: list[Read]) -> None:
+    table(
+        ["SELECT", "Table", "Reads a", "Least units at LOCAL_QUORUM", "Saved at LOCAL_ONE"],
+        ([_place(read), read.object, read.scope, read.read_units, read.saved_at_local_one] for read in reads[:_SHOWN]),
+        "LOCAL_ONE halves the cost of a read, but may miss the latest write",
+    )
+    _show_rest(len(reads))
+
+
+def _place(read: Read) -> str:
+    return read.statement or f"{read.file}:{read.line}"
+
+
+def _show_rest(count: int) -> None:
+    if count > _SHOWN:
+        say(f"  ... and {count - _SHOWN:,} more, which --json lists.")
+    say()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

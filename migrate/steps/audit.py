@@ -6,20 +6,53 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from migrate.cql.schema import Problem, Schema
-from migrate.cql.script import read_file, script_files
-from migrate.keyspaces.rules import Context, check, check_statement
+from migrate.assess.audit.judge import Judge, with_keyspaces
+from migrate.assess.audit.schemas import Schemas
+from migrate.assess.audit.sources import read_paths
+from migrate.cql.schema import Schema
+from migrate.cql.statements import SchemaChange
+from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
+from migrate.keyspaces.rules import Finding, Severity
+from migrate.keyspaces.rules.application import UncheckedString
 from migrate.report.audit import AuditResult
 
 if TYPE_CHECKING:
     from migrate.cluster.session import Session
 
 
-def audit(paths: Iterable[Path], schema: Schema | None = None, session: Session | None = None) -> AuditResult:
-    items = [item for path in script_files(paths) for item in read_file(path)]
-    findings = [
-        finding
-        for item in items
-        for finding in (check(item, Context(schema)) if isinstance(item, Problem) else check_statement(item, schema))
-    ]
-    return AuditResult(sum(not isinstance(item, Problem) for item in items), findings)
+def audit(
+    paths: Iterable[Path],
+    schema: Schema | None = None,
+    session: Session | None = None,
+    *,
+    keyspace: str | None = None,
+    quotas: Quotas = DEFAULT_QUOTAS,
+) -> AuditResult:
+    """Audits files and folders, and the prepared statements of `session`'s cluster.
+
+    `keyspace` is the one that the application uses: bare names are in it, and only its prepared statements count.
+    """
+    if session and schema is None:
+        from migrate.cluster.inventory import inventory  # the driver is slow to load, and files do not need it
+
+        schema = inventory(session, keyspace)
+    given = Schemas(schema)
+    reading = read_paths(paths, lambda name: given.holding(name) is not None)
+    runs = [with_keyspaces(run, keyspace) for run in reading.runs]
+    judge = Judge(Schemas(schema, (item for run in runs for item in run if isinstance(item, SchemaChange))), quotas)
+    for run in runs:
+        judge.run(run)
+    notes = reading.notes
+    if session:
+        from migrate.assess.audit.prepared import read_prepared
+
+        prepared, unread = read_prepared(session, keyspace)
+        notes += unread
+        for statement, quotation in prepared:
+            judge.item(statement or UncheckedString(), quotation)
+    reads = sorted(judge.reads, key=lambda read: (read.file or "", read.line or 0))
+    return AuditResult(judge.statements, sorted(dict.fromkeys(judge.findings), key=_order), reads, notes)
+
+
+def _order(finding: Finding) -> tuple[int, str, int]:
+    return list(Severity).index(finding.severity), finding.file or "", finding.line or 0

@@ -1,0 +1,107 @@
+"""Tells CQL from English, from log messages, and from the SQL of other databases, which can read just the same."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from migrate.assess.audit.expressions import Text
+
+_OBJECTS = r"keyspace|table|columnfamily|type|index|custom|materialized|function|aggregate|trigger|role|user|or"
+_OPENING = rf"""select\s | insert\s+into\b | update\s | delete\s | truncate\s | begin\s+(?:\w+\s+)?batch\b
+    | (?:create|alter|drop)\s+(?:{_OBJECTS})\b | (?:grant|revoke)\s+\w+\s+(?:permissions?\s+)?on\b"""
+_FLAGS = re.IGNORECASE | re.VERBOSE
+
+_OPENS_A_STRING = re.compile(rf"""(?:["'`=:>({{\[|\n]|\\n|-[ ])[ \t]*(?:{_OPENING})""", _FLAGS)
+_OPENS = re.compile(rf"(?:\s|--[^\r\n]*+|//[^\r\n]*+|/\*[^*]*\*/)*+({_OPENING}|use\s|consistency\s)", _FLAGS)
+_PUNCTUATED = re.compile(r"[*=] | ;\s*$ | \b(?:values|key|in|count|min|max|sum|avg)\s*\( | \sin\s+[?:]", _FLAGS)
+_ONLY_CQL = re.compile(
+    r"""\b(?: allow\s+filtering | using\s+(?:ttl|timestamp) | keyspace\s | apply\s+batch | per\s+partition\s+limit
+    | (?:writetime|ttl|token)\s*\( | (?:frozen|map|list|set)\s*< | clustering\s+order | timeuuid )
+    | \)\s*if\s+not\s+exists""",
+    _FLAGS,
+)
+_ONLY_SQL = re.compile(
+    r"""\b(?: join\s+\S+\s+(?:\w+\s+){0,2}on | having | union\s+(?:all\s+)?select | auto_?increment | returning
+    | on\s+(?:conflict|duplicate) | foreign\s+key | varchar\s*\( | serial\s+primary | not\s+null\s*[,)] )
+    | \(\s*select\s | [=(,]\s*(?:\$[0-9]|@\w)""",
+    _FLAGS,
+)
+_CASSANDRA = ("cassandra", "cql", "datastax", "scylla", "cdrs")
+_OTHERS = """
+    sqlite psycopg postgres asyncpg mysql mariadb sqlalchemy django.db duckdb pyodbc jdbc java.sql.connection
+    java.sql.prepared .jpa javax.persistence jakarta.persistence hibernate batis androidx.room database/sql jackc/pgx
+    sqlx gorm.io diesel sqlclient npgsql dapper entityframework 'pg' "pg" knex sequelize typeorm prisma activerecord
+    pdo:: pqxx oracledb clickhouse bigquery snowflake spark.sql influx elasticsearch weaviate
+    """.split()  # noqa: SIM905
+_FOR_PEOPLE = re.compile(
+    r"""(?:trace|debug|info|information|warn|warning|error|fatal|critical|severe|panic|log|e?print|puts|echo|cout|cerr)
+    (?:f|w|ln)? | log[A-Z]\w+ | writeline | \w*(?:exception|error) | raise | fail | wrapf? | expect | it | test
+    | describe | @?displayname | _ | t | gettext""",
+    _FLAGS,
+)
+_SENDS = re.compile(r"(?i)exec|query|prepare|cql|statement|stmt")
+_SENDS_SQL = re.compile(r"(?i)(?:\w*cursor|cur|\w*jdbc\w*|pg\w*|\w*sql\w*|postgres\w*|entitymanager|conn\w*|db|tx)\.")
+
+
+class Evidence(NamedTuple):
+    """Which databases a file speaks of, in its name, its imports or its statements."""
+
+    cassandra: bool
+    other: bool
+
+
+def evidence_in(name: str, text: str, strings: Iterable[str] = ()) -> Evidence:
+    words, strings = f"{name} {text}".lower(), list(strings)
+    return Evidence(
+        any(word in words for word in _CASSANDRA) or any(map(is_only_cql, strings)),
+        any(word in words for word in _OTHERS) or any(map(is_only_sql, strings)),
+    )
+
+
+class Neighbourhood:
+    """A file that names no database, such as a class of constants, goes with the nearest files that do."""
+
+    def __init__(self, evidence: Iterable[tuple[Path, Evidence]]) -> None:
+        self._lead: Counter[Path] = Counter()  # of Cassandra over the others, under each folder
+        for path, found in evidence:
+            if found.cassandra or found.other:
+                self._lead.update(dict.fromkeys(path.parents, found.cassandra - found.other))
+
+    def uses_cassandra(self, path: Path, found: Evidence) -> bool:
+        if found.cassandra or found.other:
+            return found.cassandra
+        return next((self._lead[folder] >= 0 for folder in path.parents if folder in self._lead), True)
+
+
+def may_hold_statements(text: str) -> bool:
+    """A quick look, which spares most files the lexer."""
+    return _OPENS_A_STRING.search(text) is not None
+
+
+def opens_statement(text: Text) -> bool:
+    return bool(_OPENS.match(text.text)) and not _FOR_PEOPLE.fullmatch(text.receiver.rpartition(".")[2])
+
+
+def may_be_english(text: Text) -> bool:
+    """ "Select one from list" parses, and so do the CSS classes "truncate flex"."""
+    opening = _OPENS.match(text.text)
+    return not ((opening and opening[1].isupper()) or _PUNCTUATED.search(text.text) or is_sent(text))
+
+
+def is_sent(text: Text) -> bool:
+    return _SENDS.search(text.receiver.rpartition(".")[2]) is not None
+
+
+def is_sent_elsewhere(text: Text) -> bool:
+    """For a file that uses two databases: whether the string goes to a cursor, a JDBC template or the like."""
+    return _SENDS_SQL.match(text.receiver) is not None
+
+
+def is_only_cql(text: str) -> bool:
+    return _ONLY_CQL.search(text) is not None
+
+
+def is_only_sql(text: str) -> bool:
+    return _ONLY_SQL.search(re.sub(r"'[^']*'", "''", text)) is not None

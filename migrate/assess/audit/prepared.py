@@ -1,0 +1,99 @@
+"""The statements that applications have prepared on a live cluster. Each node keeps a list of its own."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from migrate.cluster.channel import Channel, RefusedError
+from migrate.cluster.session import Session
+from migrate.cluster.topology import Node, probe
+from migrate.config.endpoint import Address, format_address
+from migrate.cql import statements as s
+from migrate.cql.parser import parse_statement
+from migrate.cql.schema import is_system_keyspace
+from migrate.cql.syntax.lexer import CqlSyntaxError, Source
+from migrate.cql.terms import Call, Identifier
+from migrate.errors import IncompleteError
+
+_LIST = "SELECT * FROM system.prepared_statements"
+_NODES_AT_ONCE = 16
+_QUOTED_CHARACTERS = 200
+_VALUES = frozenset({"STRING", "UUID", "BLOB", "INTEGER", "FLOAT", "DURATION"})
+
+
+class Prepared(NamedTuple):
+    statement: s.Statement | None  # None if it cannot be read
+    quotation: str  # without the values written in it, which are the user's data
+
+
+def read_prepared(session: Session, keyspace: str | None) -> tuple[list[Prepared], list[str]]:
+    """Each statement once, and a note for each node that could not be asked."""
+    addresses = _addresses(session)
+    with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
+        answers = list(pool.map(lambda node: _rows(session, addresses.get(node.host_id)), session.members))
+    notes = [
+        f"Prepared statements on {format_address(node.address)} were not read: {answer}"
+        for node, answer in zip(session.members, answers, strict=True)
+        if isinstance(answer, str)
+    ]
+    rows = (row for answer in answers if not isinstance(answer, str) for row in answer)
+    texts = sorted({(row.get("logged_keyspace") or "", row["query_string"]) for row in rows if row.get("query_string")})
+    return [each for home, text in texts for each in _application_statement(text, home, keyspace)], notes
+
+
+def _addresses(session: Session) -> dict[str, Address]:
+    """By host id, since behind port mapping a peer's address can lead to another cluster altogether."""
+    remote: list[Node] = [node for node in session.members if node.data_center != session.data_center]
+    probes = [*session.probes, *probe(session.login, session.role, [node.address for node in remote])]
+    return {each.node.host_id: each.address for each in probes if each.node}
+
+
+def _rows(session: Session, address: Address | None) -> list[dict[str, Any]] | str:
+    """A node's list, or why there is none."""
+    if address is None:
+        return "it does not answer from here."
+    try:
+        with closing(Channel(session.login, session.role, address)) as channel:
+            return channel.query(_LIST)
+    except IncompleteError as error:
+        is_missing = isinstance(error, RefusedError) and error.invalid
+        return "only Cassandra 3.10 and later list them." if is_missing else f"{str(error).rstrip('.')}."
+
+
+def _application_statement(text: str, home: str, wanted: str | None) -> Iterator[Prepared]:
+    try:
+        statement = parse_statement(text)
+    except CqlSyntaxError:
+        if wanted is None or wanted == home or wanted in text:
+            yield Prepared(None, _quotation(text))
+        return
+    statement = statement.within(home) if home else statement
+    members = statement.statements if isinstance(statement, s.Batch) else [statement]
+    keyspaces = {table.keyspace or "" for each in members if (table := getattr(each, "table", None))}
+    is_wanted = wanted in keyspaces if wanted else not all(map(is_system_keyspace, keyspaces))
+    if is_wanted and not _is_our_own(statement):
+        yield Prepared(statement, _quotation(text))
+
+
+def _is_our_own(statement: s.Statement) -> bool:
+    """The toolkit reads columns with their token, asks whether a TTL can be read, and lists the keys of one token."""
+    if not isinstance(statement, s.Select):
+        return False
+    terms = [selector.term for selector in statement.selectors if not isinstance(selector.term, Identifier)]
+    functions = {term.name if isinstance(term, Call) else "" for term in terms}
+    if statement.distinct:
+        return [(part.is_token, part.operator) for part in statement.where] == [(True, "=")]
+    if "token" in functions:
+        return functions <= {"token", "ttl", "writetime"}
+    return functions == {"ttl"} and len(statement.selectors) == 1 and not statement.where
+
+
+def _quotation(text: str) -> str:
+    quotation, end = "", 0
+    for lexeme in Source(text).lexemes():
+        if lexeme.kind == "END" or len(quotation) > _QUOTED_CHARACTERS:
+            break
+        quotation += " " * (0 < end < lexeme.start) + ("…" if lexeme.kind in _VALUES else lexeme.text)
+        end = lexeme.end
+    return quotation if lexeme.kind == "END" else f"{quotation} …"

@@ -1,0 +1,146 @@
+"""Reads files into the statements that they send to Cassandra."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from migrate.assess.audit import dialect
+from migrate.assess.audit.driver import driver_settings, may_hold_settings
+from migrate.assess.audit.expressions import Text, texts
+from migrate.assess.audit.files import File, files_in, read_source
+from migrate.assess.audit.languages import Language, language_of
+from migrate.assess.audit.placeholders import statements_in, substituted
+from migrate.assess.audit.tokens import code_tokens, lex, markup_values, without_comments
+from migrate.cql import statements as s
+from migrate.cql.schema import Located
+from migrate.cql.script import read_file
+from migrate.cql.syntax.lexer import Source
+from migrate.errors import InputError
+from migrate.keyspaces.rules.application import UncheckedString
+
+_WAIT = re.compile(r"(?i)sleep|(?<!a)wait|poll|delay|timeout\(|system_schema_mcs")
+_NAMED_IN_A_NOTE = 3
+
+# What one session sends, in order: statements, and anything else that a rule looks at.
+Run = list[Located]
+
+
+@dataclass
+class Reading:
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was left out, and why
+
+
+@dataclass
+class _Scanned:
+    """A file before it is known whose statements it holds."""
+
+    path: Path
+    evidence: dialect.Evidence
+    script: Run = field(default_factory=list)
+    is_certain: bool = False
+    strings: list[Text] = field(default_factory=list)
+    settings: list[Located] = field(default_factory=list)
+    waits: list[int] = field(default_factory=list)  # lines on which the program seems to wait
+
+
+def read_paths(paths: Iterable[Path], is_known: Callable[[s.Name], bool]) -> Reading:
+    """`is_known` says whether the user's schema has a table."""
+    reading = Reading()
+    scanned = []
+    for file in files_in(paths):
+        try:
+            scanned.append(_scan(file))
+        except InputError as error:
+            if file.is_named or _is_cql(file.path):
+                raise
+            reading.notes.append(f"Skipped: {error}")
+    neighbourhood = dialect.Neighbourhood((each.path, each.evidence) for each in scanned)
+    foreign = []
+    for each in scanned:
+        is_ours = each.is_certain or neighbourhood.uses_cassandra(each.path, each.evidence)
+        runs = list(_runs(each, is_ours, is_known))
+        if is_ours:
+            runs += [each.script, each.settings]
+        elif each.script or (not any(runs) and not all(map(dialect.may_be_english, each.strings))):
+            foreign.append(str(each.path))
+        reading.runs += filter(None, runs)
+    if foreign:
+        more = f" and {len(foreign) - _NAMED_IN_A_NOTE:,} more" if len(foreign) > _NAMED_IN_A_NOTE else ""
+        reading.notes.append(f"Left out as SQL for another database: {', '.join(foreign[:_NAMED_IN_A_NOTE])}{more}.")
+    return reading
+
+
+def _is_cql(path: Path) -> bool:
+    return path.suffix.lower() in (".cql", ".cqlsh")
+
+
+def _scan(file: File) -> _Scanned:
+    path = file.path
+    name = path.name if file.is_named else str(path.relative_to(file.root))
+    if language := language_of(path):
+        return _scan_code(path, name, language)
+    if file.is_named or _is_cql(path):
+        return _Scanned(path, dialect.Evidence(True, False), list(read_file(path)), is_certain=True)
+    # In a folder, a .sql file is more often another database's. It must show otherwise, by its place or its words.
+    text = read_source(path)
+    found = dialect.evidence_in(name, text, [text])
+    is_ours = dialect.is_only_cql(text) or not found.other
+    evidence = dialect.Evidence(found.cassandra and is_ours, not is_ours)
+    return _Scanned(path, evidence, list(read_file(path)))
+
+
+def _scan_code(path: Path, name: str, language: Language) -> _Scanned:
+    text = read_source(path)
+    has_settings = may_hold_settings(text)
+    if not (has_settings or dialect.may_hold_statements(text)):
+        return _Scanned(path, dialect.evidence_in(name, text))
+    lexed = lex(text, language)
+    code = Source(without_comments(text, lexed), str(path))
+    if language.is_markup:
+        values = markup_values(lexed, language)
+        found: Iterator[Text] = (Text(substituted(each.text, {}, ()), code.line_at(each.offset)) for each in values)
+    else:
+        found = texts(code_tokens(lexed, language), code, language)
+    strings = list(filter(dialect.opens_statement, found))
+    return _Scanned(
+        path,
+        dialect.evidence_in(name, code.text, (each.text for each in strings if not dialect.may_be_english(each))),
+        strings=strings,
+        settings=list(driver_settings(code, language.is_markup or language.name == "hocon")) if has_settings else [],
+        waits=[code.line_at(match.start()) for match in _WAIT.finditer(code.text)],
+    )
+
+
+def _runs(file: _Scanned, is_ours: bool, is_known: Callable[[s.Name], bool]) -> Iterator[Run]:
+    """Strings that go straight to the driver are taken to run in order, until a wait. Any other string runs alone."""
+    sent: Run = []
+    waits = file.waits[::-1]
+    for text in file.strings:
+        while waits and waits[-1] < text.line:
+            waits.pop()
+            yield sent
+            sent = []
+        items = _read_string(text, file, is_ours, is_known)
+        if dialect.is_sent(text) and not text.receiver.startswith("@"):
+            sent += items
+        else:
+            yield items
+    yield sent
+
+
+def _read_string(text: Text, file: _Scanned, is_ours: bool, is_known: Callable[[s.Name], bool]) -> Run:
+    is_certain = dialect.is_only_cql(text.text) and not dialect.may_be_english(text)
+    if not is_certain:
+        is_foreign = file.evidence.other and (not is_ours or dialect.is_sent_elsewhere(text))
+        if is_foreign or dialect.is_only_sql(text.text):
+            return []
+    statements = statements_in(text.text, str(file.path), text.line)
+    is_meant = is_certain or (is_ours and not dialect.may_be_english(text))
+    if statements is None:
+        is_worth_a_look = is_meant and len(text.text.split()) > 2 and (is_certain or file.evidence.cassandra)
+        return [UncheckedString(file=str(file.path), line=text.line)] if is_worth_a_look else []
+    tables = [table for each in statements if (table := getattr(each, "table", None))]
+    is_sentence = text.text.lstrip()[:2].istitle() and dialect.may_be_english(text)
+    return list(statements) if is_meant or (any(map(is_known, tables)) and not is_sentence) else []

@@ -1,0 +1,176 @@
+"""Boils Pygments' tokens down to strings, words and symbols.
+
+The lexers agree on where a string is, but not on how they cut it up, so each is put together again.
+A decoded string keeps the line feeds that it has in the file and gains none, so that a statement knows its line.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+from enum import Enum
+from itertools import groupby
+from typing import NamedTuple
+
+from pygments.token import Comment, Literal, Name, String, _TokenType
+
+from migrate.assess.audit.languages import Language
+
+# A value that the program works out is written as its expression between these two.
+OPEN, CLOSE = "\x02", "\x03"
+
+_QUOTED = re.compile(r'''([A-Za-z0-9$@]*)(#*)("""+|\'\'\'|["'`])(.*)\3\2''', re.DOTALL)
+_BRACKETED = re.compile(r'(?:\w*R"(\w*)\((?P<cpp>.*)\)\1"|%[qQ]?[^\w\s](?P<ruby>.*).)', re.DOTALL)
+_HEREDOC = re.compile(r"<<[^\n]*(\n.*)\n[^\n]*", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPES = {"n": "\r", "r": "\r", "t": " ", "s": " "}  # a carriage return ends a CQL comment but starts no line
+_MARGIN = re.compile(r"^[ \t]*\|", re.MULTILINE)
+_BRACES = re.compile(r"(\{\{|\}\})|\{([^{}]*)\}")
+_CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
+_CODE = re.compile(r"(?P<word>[@$]?\w+)|[+.:=!<>]=|->|::|<<|=>|[^\s\\]")
+
+
+class Kind(Enum):
+    STRING = "string"
+    WORD = "word"
+    SYMBOL = "symbol"
+
+
+class Token(NamedTuple):
+    kind: Kind
+    text: str
+    offset: int
+
+
+Lexed = list[tuple[int, _TokenType, str]]
+
+
+def lex(text: str, language: Language) -> Lexed:
+    """In the order of the text, which Ruby's lexer leaves for a heredoc."""
+    if language.name == "cpp":  # the lexer takes a macro for a comment, strings and all
+        text = re.sub(r"(?m)^#[ \t]*define[ \t]+(\w+)", lambda match: f";{match[1]}=".ljust(len(match[0])), text)
+    if language.name == "hocon":
+        text = re.sub(r"(?m)^([ \t]*)//", r"\1##", text)
+    return sorted((each for each in language.lexer.get_tokens_unprocessed(text + "\n") if each[2]), key=lambda t: t[0])
+
+
+def without_comments(text: str, lexed: Lexed) -> str:
+    """The text with comments and documentation blanked, and everything else where it was."""
+    parts, end = [], 0
+    for offset, kind, value in lexed:
+        if _is_comment(kind) or kind in String.Doc:
+            parts += [text[end:offset], re.sub(r"[^\n]", " ", value)]
+            end = offset + len(value)
+    return "".join([*parts, text[end:]])
+
+
+def code_tokens(lexed: Lexed, language: Language) -> list[Token]:
+    tokens: list[Token] = []
+    at = 0
+    while at < len(lexed):
+        offset, kind, value = lexed[at]
+        # Python's lexer takes any triple-quoted string that starts a line for documentation.
+        is_argument = value.endswith(('"', "'")) and bool(tokens) and tokens[-1].text in ("(", "[", ",", "=", "+")
+        if kind in String.Doc and is_argument:
+            tokens.append(Token(Kind.STRING, _decoded(value, language), offset))
+        elif _is_string(kind) and kind not in String.Delimiter:
+            raw, at = _whole_string(lexed, at, language)
+            tokens.append(Token(Kind.STRING, raw if kind in String.Heredoc else _decoded(raw, language), offset))
+            continue
+        elif not _is_comment(kind) and kind not in String.Doc:
+            if tokens and tokens[-1].kind is Kind.SYMBOL and tokens[-1].offset + len(tokens[-1].text) == offset:
+                _, symbol, offset = tokens.pop()  # some lexers give `+=` a character at a time
+                value = symbol + value
+            tokens += (
+                Token(Kind.WORD if match["word"] else Kind.SYMBOL, match[0], offset + match.start())
+                for match in _CODE.finditer(value)
+            )
+        at += 1
+    return tokens
+
+
+def markup_values(lexed: Lexed, language: Language) -> Iterator[Token]:
+    """Each value of a YAML or properties file, and each text and attribute of an XML file."""
+    for is_value, run in groupby(lexed, lambda each: _is_value(each[1], each[2], language)):
+        pieces = list(run)
+        raw = "".join("\n" * value.count("\n") if _is_comment(kind) else value for _, kind, value in pieces)
+        if not is_value or not (text := raw.strip()):
+            continue
+        if language.name == "yaml" and text[0] == "'":
+            text = text[1:-1].replace("''", "'")
+        elif text[0] in "'\"" and text[-1] == text[0]:
+            text = text[1:-1] if language.name == "xml" else _unescaped(text[1:-1])
+        elif language.name == "properties":
+            text = _unescaped(text)
+        if language.name == "xml":
+            text = html.unescape(_CDATA.sub("", text.replace("&#10;", "\r")))
+        yield Token(Kind.STRING, text, pieces[0][0] + len(raw) - len(raw.lstrip()))
+
+
+def _is_comment(kind: _TokenType) -> bool:
+    return kind in Comment and kind not in Comment.Preproc
+
+
+def _is_string(kind: _TokenType) -> bool:
+    return kind in String and not any(kind in other for other in (String.Doc, String.Symbol, String.Regex))
+
+
+def _is_value(kind: _TokenType, value: str, language: Language) -> bool:
+    if language.name == "xml":
+        return kind not in Name.Tag and kind not in Name.Attribute
+    if language.name == "properties":
+        return kind in String or (value.isspace() and "\n" not in value)
+    return kind in Literal or kind in Name.Constant or kind in Name.Variable or value.isspace()
+
+
+def _whole_string(lexed: Lexed, at: int, language: Language) -> tuple[str, int]:
+    """The string that starts at `lexed[at]` with its interpolations marked, and the place of the token after it."""
+    parts = []
+    depth = 0
+    first = lexed[at][1]
+    while at < len(lexed):
+        _, kind, value = lexed[at]
+        if kind in String.Interpol and value.endswith("{"):
+            parts.append(value if depth else OPEN)
+            depth += 1
+        elif depth and kind in String.Interpol and value.endswith("}"):
+            depth -= 1
+            parts.append(value if depth else CLOSE)
+        elif first in String.Heredoc and kind not in String.Heredoc:
+            break
+        elif depth or _is_string(kind) or _is_variable_in_string(lexed, at, language):
+            parts.append(value)
+        else:
+            break
+        at += 1
+    return "".join(parts), at
+
+
+def _is_variable_in_string(lexed: Lexed, at: int, language: Language) -> bool:
+    """`$name` in Kotlin, Scala or a shell. Kotlin's lexer also calls a string that is one word a name."""
+    return lexed[at][1] in Name and (
+        lexed[at - 1][2] == "$"
+        or (language.name == "bash" and lexed[at][2].startswith("$"))
+        or (language.name == "kotlin" and at + 1 < len(lexed) and lexed[at + 1][1] in String)
+    )
+
+
+def _decoded(raw: str, language: Language) -> str:
+    if match := _BRACKETED.fullmatch(raw):
+        return match["cpp"] or match["ruby"] or ""
+    if match := _HEREDOC.fullmatch(raw):
+        return match[1]
+    if not (match := _QUOTED.fullmatch(raw)):
+        return raw
+    prefix, _, quote, body = match.groups()
+    if "$" in prefix and language.name == "csharp":
+        body = _BRACES.sub(lambda part: part[1] or f"{OPEN}{part[2]}{CLOSE}", body)
+    if "@" in prefix:
+        return body.replace('""', '"')
+    if quote == '"""' and language.name in ("kotlin", "scala", "groovy"):
+        return _MARGIN.sub("", body)
+    is_raw = "r" in prefix.lower() or (language.name, quote) in (("go", "`"), ("csharp", '"""'))
+    return body if is_raw else _unescaped(body)
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: _ESCAPES.get(match[1], match[1]), text)

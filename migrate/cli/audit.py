@@ -1,0 +1,60 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from migrate.cli.options import Json, Source, finish, password_prompt
+from migrate.errors import InputError
+
+
+def audit(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="PATH...", help="CQL scripts, source files, or folders of them.", show_default=False),
+    ] = None,
+    schema: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The schema, as a file or a folder. Repeatable.")
+    ] = None,
+    source: Source = None,
+    keyspace: Annotated[str | None, Option(metavar="NAME", help="The keyspace that the application uses.")] = None,
+    json: Json = False,
+) -> None:
+    """Find the application's CQL that Keyspaces refuses.
+
+    Reads scripts, the strings in source code and configuration, and with --source the cluster's prepared statements.
+    With a schema it also finds queries that need an index or a view. Changes nothing.
+
+    \b
+    Example:
+      keyspaces-migrate audit src/ --schema schema.cql
+      keyspaces-migrate audit --source cassandra://cass-1 --keyspace shop
+    """
+    if not paths and not source:
+        raise InputError(
+            "Name the files or folders to audit, or give --source URL for a cluster's prepared statements."
+        )
+    from migrate.config.suggest import did_you_mean
+    from migrate.cql.catalog import load_schema
+    from migrate.cql.schema import PLACEHOLDER_KEYSPACE
+    from migrate.report.audit import show_audit
+    from migrate.report.console import note
+    from migrate.steps.audit import audit
+
+    known = load_schema(schema) if schema else None
+    if known:
+        if keyspace and known.keyspaces.keys().isdisjoint([keyspace, PLACEHOLDER_KEYSPACE]):
+            raise InputError(f"The schema has no keyspace {keyspace}. {did_you_mean(keyspace, list(known.keyspaces))}")
+        for problem in known.problems:
+            if not problem.is_prose:
+                note(f"{problem.file}:{problem.line}: {problem.message} The schema may lack what it defines.")
+    with ExitStack() as stack:
+        session = None
+        if source:
+            from migrate.cluster.login import find_login
+            from migrate.cluster.session import Session
+            from migrate.config.endpoint import Endpoint
+
+            login = find_login(Endpoint.parse(source), "source", password_prompt())
+            session = stack.enter_context(Session(login, "source"))
+        finish(audit(paths or [], known, session, keyspace=keyspace), json, show_audit)

@@ -1,0 +1,69 @@
+import pytest
+
+WIPE = 'q = "TRUNCATE users"\n'
+
+
+def files_with_findings(result):
+    return {finding.file for finding in result.findings}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'x = "Select one from list"',
+        'x = "Select item(s) from list"',
+        'x = "Update your profile"',
+        'x = "Delete file from disk"',
+        'x = "Create user account"',
+        'x = "truncate logs"',
+        'x = "Truncate users"',
+        'logger.debug("SELECT COUNT(*) FROM users")',
+        'raise ValueError("TRUNCATE {}".format(name))',
+        'x = "SELECT COUNT(*) FROM a JOIN b ON a.k = b.k"',
+        'x = "DELETE FROM a WHERE k IN (SELECT k FROM b)"',
+        'x = "DELETE FROM a WHERE k IN ($1, $2)"',
+    ],
+)
+def test_english_logs_and_sql_are_not_statements(audited, line):
+    result = audited({"a.py": f"import cassandra\n{line}\n"}, "CREATE TABLE users (k int PRIMARY KEY)")
+    assert (result.statements, result.findings) == (0, [])
+
+
+def test_a_file_that_names_no_database_goes_with_its_neighbours(audited):
+    result = audited(
+        {
+            "billing/db.py": "import psycopg",
+            "billing/queries.py": WIPE,
+            "events/db.py": "import cassandra",
+            "events/deep/queries.py": WIPE,
+            "events/cache.py": "import sqlite3\n" + WIPE,
+        }
+    )
+    assert files_with_findings(result) == {"events/deep/queries.py"}
+    assert result.notes == ["Left out as SQL for another database: billing/queries.py, events/cache.py."]
+
+
+def test_in_a_file_with_two_databases_the_call_decides(audited):
+    code = 'import cassandra, psycopg\ncursor.execute("TRUNCATE a")\nsession.execute("TRUNCATE b")\n'
+    assert [finding.object for finding in audited({"a.py": code}).findings] == ["b"]
+
+
+def test_what_only_cassandra_takes_counts_anywhere(audited):
+    result = audited({"a.py": 'import sqlite3\nq = "SELECT COUNT(*) FROM t WHERE v = 1 ALLOW FILTERING"'})
+    assert [finding.rule for finding in result.findings] == ["aggregate"]
+
+
+def test_a_sql_file_in_a_folder_must_show_that_it_is_cassandras(audited):
+    result = audited(
+        {
+            "db/V1.sql": "CREATE TABLE a (id serial PRIMARY KEY, name varchar(9));",
+            "db/V2.sql": "TRUNCATE a;",
+            "cassandra/V1.sql": "TRUNCATE b;",
+        }
+    )
+    assert files_with_findings(result) == {"cassandra/V1.sql"}
+
+
+def test_a_statement_that_cannot_be_followed_is_pointed_out(audited):
+    (finding,) = audited({"a.py": 'import cassandra\nq = f"CREATE TABLE t ({columns}) {options}"'}).findings
+    assert (finding.rule, finding.severity, finding.line) == ("unchecked-string", "info", 2)

@@ -1,0 +1,98 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from migrate.steps.audit import audit
+from tests.support.sessions import connect, dead_port
+
+
+def test_json_and_exit_codes(cli):
+    (cli.folder / "bad.cql").write_text("SELECT * FROM t WHERE k = 1;\nSELECT * FROM t WHERE v = 1;")
+    (cli.folder / "a.cql").write_text("CREATE TABLE shop.t (k int PRIMARY KEY, v int);")
+    (cli.folder / "b.cql").write_text("CREATE INDEX ON shop.t (v);")
+    assert cli("audit", "bad.cql").code == 0
+    result = cli("audit", "--schema", "a.cql", "--schema", "b.cql", "bad.cql", "--json")
+    (finding,) = result.json["findings"]
+    assert (result.code, result.json["statements"], len(result.json["reads"])) == (1, 2, 2)
+    assert finding.keys() >= {"rule", "severity", "object", "message", "fix", "file", "line"}
+    assert (finding["rule"], finding["file"], finding["line"]) == ("query-needs-index", "bad.cql", 2)
+    assert cli("audit").code == 2
+    assert "shop" in cli("audit", "bad.cql", "--schema", "a.cql", "--keyspace", "shpo").stderr
+
+
+def test_names_are_shown_as_text(cli):
+    (cli.folder / "a.cql").write_text('TRUNCATE "[red]\x1b]0;x";')
+    assert r"a.cql:1: [red]\x1b]0;x: TRUNCATE is not supported." in cli("audit", "a.cql").stdout
+
+
+def test_files_need_neither_the_driver_nor_numpy(tmp_path):
+    (tmp_path / "a.py").write_text('q = "TRUNCATE t"')
+    code = (
+        "import sys, pathlib; from migrate.steps.audit import audit; audit([pathlib.Path()]); "
+        "print({'cassandra', 'numpy', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "blockers"),
+    [
+        ("nosqlbench-truncate", [("truncate", 1), ("truncate", 2)]),
+        ("nosqlbench-select", [("aggregate", 6)]),
+        ("data-migrator-delete", []),
+        ("killrvideo-sample", []),
+    ],
+)
+def test_real_scripts(corpus, name, blockers):
+    findings = audit([corpus / "queries" / f"{name}.cql"]).findings
+    assert [(each.rule, each.line) for each in findings if each.severity == "blocker"] == blockers
+
+
+def test_every_real_script_can_be_read(corpus):
+    rules = {finding.rule for finding in audit([corpus / "queries"]).findings}
+    assert "query-needs-index" in rules
+    assert "unreadable-statement" not in rules
+
+
+@pytest.mark.parametrize("node", ["source", "source311"])
+def test_prepared_statements(request, node, keyspace_name, cli):
+    node = request.getfixturevalue(node)
+    node.create_keyspace(keyspace_name)
+    table = f"{keyspace_name}.t"
+    node.session.execute(f"CREATE TABLE {table} (k text PRIMARY KEY, v int)")
+    node.session.execute(f"CREATE INDEX ON {table} (v)")
+    node.session.prepare(f"DELETE FROM {table} WHERE k IN ('private', ?)")
+    node.session.prepare(f"SELECT * FROM {table} WHERE v = ?")
+    node.session.prepare("SELECT COUNT(*) FROM system.local")
+
+    result = cli("audit", "--source", node.url, "--keyspace", keyspace_name, "--json")
+    assert (result.code, result.json["statements"], result.json["notes"]) == (1, 2, [])
+    assert {(each["rule"], each["object"]) for each in result.json["findings"]} == {
+        ("in-write", table),
+        ("query-needs-index", table),
+    }
+    assert "WHERE k IN (…, ?)" in str(result.json["findings"])
+    assert "private" not in result.stdout
+    with connect(node.url) as session:
+        assert "system.local" not in {finding.object for finding in audit([], session=session).findings}
+
+
+def test_the_toolkits_own_statements_are_left_out(cli, source, target, keyspace):
+    source.session.execute(f"CREATE TABLE {keyspace}.t (k int, c int, v text, l list<int>, PRIMARY KEY (k, c))")
+    source.session.execute(f"INSERT INTO {keyspace}.t (k, c, v, l) VALUES (1, 1, 'a', [1]) USING TTL 9999")
+    clusters = ["--source", source.url, "--target", target.url, "--keyspace", keyspace]
+    assert [cli(step, *clusters).code for step in ("create", "copy", "verify")] == [0, 0, 0]
+    assert any(
+        keyspace in row.query_string for row in source.session.execute("SELECT * FROM system.prepared_statements")
+    )
+    with connect(source.url) as session:
+        assert audit([], session=session, keyspace=keyspace).reads == []
+
+
+def test_a_node_that_does_not_answer_is_named(source, keyspace):
+    with connect(source.url) as session, dead_port() as port:
+        session.members.append(replace(session.members[0], address=("127.0.0.1", port), host_id="gone"))
+        (note,) = audit([], session=session, keyspace=keyspace).notes
+    assert f"127.0.0.1:{port} were not read" in note
