@@ -59,7 +59,8 @@ def assess(
     """
     from migrate.report.assess import show_assess
     from migrate.report.console import note
+    from migrate.report.progress import ProgressLine
     from migrate.steps.assess import Request, assess
 
     request = Request(source, schema or (), keyspace, tablestats or (), workload, queries or (), target, rows, full)
-    finish(assess(request, directory, password_prompt(), note), json, show_assess)
+    finish(assess(request, directory, password_prompt(), note, ProgressLine()), json, show_assess)

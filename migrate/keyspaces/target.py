@@ -1,6 +1,6 @@
 """A whole schema as the service can create it, and the script that does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from migrate.cql.ddl import comment
@@ -29,9 +29,9 @@ def target_schema(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> dict[str, 
     return {name: _target(keyspace, context) for name, keyspace in schema.keyspaces.items()}
 
 
-def target_cql(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> str:
+def target_cql(keyspaces: Mapping[str, TargetKeyspace]) -> str:
     blocks = [comment("The schema for Amazon Keyspaces, which creates each object in the background.")]
-    for keyspace in target_schema(schema, quotas).values():
+    for keyspace in keyspaces.values():
         blocks += _script(keyspace)
     return "\n\n".join(blocks) + "\n"
 

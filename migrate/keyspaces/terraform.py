@@ -4,20 +4,19 @@ import re
 from collections.abc import Iterator, Mapping
 
 from migrate.cql.ddl import comment
-from migrate.cql.schema import Schema, Table
-from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
+from migrate.cql.schema import Table
 from migrate.keyspaces.rules.shapes import user_types
-from migrate.keyspaces.target import target_schema
+from migrate.keyspaces.target import TargetKeyspace
 
 # The provider checks these before it calls the service, which allows more.
 _COLUMN_NAME = re.compile(r"[a-z0-9_]{1,48}")
 _COLUMN_TYPE = re.compile(r"[a-z]+(<[a-z]+(, [a-z]+)?>)?")
 
 
-def terraform(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> str:
+def terraform(keyspaces: Mapping[str, TargetKeyspace]) -> str:
     """A table that the provider cannot express is left to target.cql, with a comment that says why."""
     blocks = [comment("The schema for Amazon Keyspaces, for the hashicorp/aws provider.", "#")]
-    for keyspace in target_schema(schema, quotas).values():
+    for keyspace in keyspaces.values():
         resource = _resource("keyspace", _label(keyspace.name), _attributes({"name": _string(keyspace.name)}))
         blocks.append("\n".join([*(comment(note, "#") for note in keyspace.notes), resource]))
         blocks += map(_table, keyspace.tables.values())

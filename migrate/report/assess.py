@@ -49,10 +49,10 @@ class AssessResult:
         """What the verdict cannot speak for."""
         samples = [each.sample for each in self.assessment.capacities]
         gaps = []
-        if not all(samples):
-            gaps.append("Rows were not read, so oversized ones would go unseen. Give --source to sample them.")
+        if not all(samples) and not self.errors:
+            gaps.append("Rows were not read, so oversized ones would go unseen. Give `--source` to sample them.")
         elif not all(sample and sample.exact for sample in samples):
-            gaps.append("A sample can miss rare oversized rows and TTLs. --full reads every row.")
+            gaps.append("A sample can miss rare oversized rows and TTLs. `--full` reads every row.")
         if not (self.audit and self.audit.statements):
             gaps.append("The application's CQL was not checked. `assess --queries PATH` or `audit` does that.")
         return gaps
@@ -67,6 +67,7 @@ class AssessResult:
     def to_json(self) -> dict[str, Any]:
         return assessment_json(self.assessment) | {
             "notes": [*self.unchecked, *self.assessment.notes],
+            "reads": [vars(read) for read in self.audit.reads] if self.audit else [],
             "errors": self.errors,
             "files": list(map(str, self.files)),
             "kept": list(map(str, self.kept)),
@@ -82,6 +83,8 @@ def show_assess(result: AssessResult) -> None:
     say(f"{result.verdict} ({counted(len(assessment.tables), 'table')}; {others}).", "bold")
     if monthly.on_demand.unknown:
         say("  Monthly:      unknown; give --source, --tablestats or --workload")
+    elif assessment.total("requests").unknown:
+        say(f"  Monthly:      {money(monthly.on_demand)}, for storage alone; give --workload for the requests")
     else:
         say(f"  Monthly:      {money(monthly.on_demand)} on demand, {money(monthly.provisioned)} provisioned")
     say(f"  One-off:      {money(assessment.one_off.total)} to copy and verify")

@@ -19,8 +19,6 @@ def _wording(spell: Callable[[float], str]) -> Callable[[Amount], str]:
 
 @_wording
 def money(dollars: float) -> str:
-    if 0 < dollars < 0.005:
-        return "$0.01"  # rounded up, since it is not free
     return f"${dollars:,.0f}" if dollars >= 100 or not dollars else f"${dollars:,.2f}"
 
 
@@ -29,7 +27,7 @@ def number(value: float) -> str:
     for scale, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
         if value >= scale:
             return f"{value / scale:,.1f} {word}"
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}" if value >= 0.01 or not value else "0.01"
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 2):g}"
 
 
 @_wording

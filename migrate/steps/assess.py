@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from migrate.cluster.login import Prompt
     from migrate.cluster.session import Session
     from migrate.report.audit import AuditResult
+    from migrate.state.live import Progress
     from migrate.steps.context import Migration
 
 REPORT = "report.html"
@@ -67,7 +68,11 @@ class _Evidence:
 
 
 def assess(
-    request: Request, directory: Path, prompt: Prompt | None = None, notify: Callable[[str], None] = lambda _: None
+    request: Request,
+    directory: Path,
+    prompt: Prompt | None = None,
+    notify: Callable[[str], None] = lambda _: None,
+    watch: Callable[[Progress | None], None] = lambda _: None,
 ) -> AssessResult:
     if bool(request.source) == bool(request.schema):
         raise InputError("Give either --source URL, to read a cluster, or --schema FILE, to work from files alone.")
@@ -78,33 +83,30 @@ def assess(
     account = account_of(workload, target.region if target else None)
     nodetool = read_nodetool(request.tablestats)
     if source:
-        evidence = _from_cluster(request, source, workload, account.quotas, directory, prompt, notify)
+        evidence = _from_cluster(request, source, workload, account.quotas, directory, prompt, notify, watch)
     else:
         evidence = _from_files(request, workload, account.quotas)
 
     schema, samples = evidence.schema, _usable(evidence.samples)
     stats, notes = footprints(nodetool, schema, workload, evidence.nodes)
+    tables = {table.full_name: table for table in schema.tables()}
+    on_target = target_schema(schema, account.quotas)
     assessment = Assessment(
         schema,
         [
             Capacity(table, evidence.workloads.get(name, TableWorkload()), samples.get(name), stats.get(name))
-            for table in schema.tables()
-            for name in [table.full_name]
+            for name, table in tables.items()
         ],
-        {
-            f"{keyspace}.{name}": table
-            for keyspace, on_target in target_schema(schema, account.quotas).items()
-            for name, table in on_target.tables.items()
-        },
+        {f"{home}.{name}": table for home, each in on_target.items() for name, table in each.tables.items()},
         account,
         workload,
         [*check_schema(schema, account.quotas), *(evidence.audit.findings if evidence.audit else ())],
-        notes,
+        notes + (evidence.audit.notes if evidence.audit else []),
     )
     result = AssessResult(assessment, evidence.origin, evidence.audit, _errors(evidence.samples))
     _write(result, directory / REPORT, render_report(result))
-    _write(result, directory / "target.cql", target_cql(schema, account.quotas))
-    _write(result, directory / "target.tf", terraform(schema, account.quotas))
+    _write(result, directory / "target.cql", target_cql(on_target))
+    _write(result, directory / "target.tf", terraform(on_target))
     _write_playbooks(result, directory / "playbooks", source, target, request.workload)
     return result
 
@@ -154,6 +156,7 @@ def _from_cluster(
     directory: Path,
     prompt: Prompt | None,
     notify: Callable[[str], None],
+    watch: Callable[[Progress | None], None],
 ) -> _Evidence:
     from migrate.cluster.inventory import inventory
     from migrate.cluster.login import find_login
@@ -169,7 +172,8 @@ def _from_cluster(
         audit = _audit(request, schema, quotas, session)
         samples: list[TableSample] = []
         for keyspace in (each for each in schema.keyspaces.values() if each.tables):
-            with Migration(Playbook(source=source, keyspace=keyspace.name), directory, notify=notify) as migration:
+            playbook = Playbook(source=source, keyspace=keyspace.name)
+            with Migration(playbook, directory, prompt, notify, watch) as migration:
                 migration.source, migration.keyspace = session, keyspace  # one login, and one view of the schema
                 samples += sample(migration, rows=request.rows, full=request.full).tables
         return _Evidence(_describe(session), schema, workloads, audit, samples, len(session.members))
@@ -180,7 +184,7 @@ def _audit(request: Request, schema: Schema, quotas: Quotas, session: Session | 
         return None
     from migrate.steps.audit import audit
 
-    return audit(request.queries, schema, session)
+    return audit(request.queries, schema, session, keyspace=request.keyspace, quotas=quotas)
 
 
 def _endpoint(flag: str, url: str | None) -> Endpoint | None:

@@ -28,7 +28,7 @@ def corpus_schemas(corpus):
 
 
 def test_each_object_takes_its_nearest_form_or_is_left_out_with_a_finding():
-    script = target_cql(AWKWARD)
+    script = target_cql(target_schema(AWKWARD))
     target = parse_schema(script).keyspaces["k"]
     changed, odd = target.tables.values()
     assert [str(column.type) for column in changed.columns] == [
@@ -49,7 +49,7 @@ def test_each_object_takes_its_nearest_form_or_is_left_out_with_a_finding():
 
 def test_the_rules_refuse_nothing_in_a_target_script(corpus):
     for schema in [AWKWARD, *corpus_schemas(corpus)]:
-        statements = list(read_script(target_cql(schema)))
+        statements = list(read_script(target_cql(target_schema(schema))))
         for place, statement in enumerate(statements):
             assert refusal(statement, build_schema(statements[:place])) is None
         assert [each for each in check_schema(build_schema(statements)) if each.severity == "blocker"] == []
@@ -89,7 +89,7 @@ def test_terraform_describes_the_table():
         r"""CREATE TABLE "1k".t (k int, c int, s text STATIC, m map<int, text>, PRIMARY KEY (k, c))
         WITH CLUSTERING ORDER BY (c DESC) AND default_time_to_live = 60 AND comment = '${a} %{b} "\ $1';"""
     )
-    text = terraform(schema)
+    text = terraform(target_schema(schema))
     options = hcl2.SerializationOptions(strip_string_quotes=True, explicit_blocks=False, with_comments=False)
     keyspace, table = hcl2.loads(text, serialization_options=options)["resource"]
     assert keyspace == {"aws_keyspaces_keyspace": {"_1k": {"name": "1k"}}}
@@ -108,11 +108,10 @@ def test_terraform_describes_the_table():
 
 
 def test_terraform_leaves_to_cql_what_the_provider_refuses():
-    text = terraform(
-        parse_schema(
-            """USE k; CREATE TYPE u (a int); CREATE TABLE a (k frozen<u> PRIMARY KEY);
-            CREATE TABLE b ("K" int PRIMARY KEY); CREATE TABLE c (k frozen<list<int>> PRIMARY KEY);"""
-        )
+    schema = parse_schema(
+        """USE k; CREATE TYPE u (a int); CREATE TABLE a (k frozen<u> PRIMARY KEY);
+        CREATE TABLE b ("K" int PRIMARY KEY); CREATE TABLE c (k frozen<list<int>> PRIMARY KEY);"""
     )
+    text = terraform(target_schema(schema))
     assert len(hcl2.loads(text)["resource"]) == 1
     assert all(f"# Create k.{name} from target.cql" in text for name in "abc")

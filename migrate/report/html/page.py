@@ -70,6 +70,12 @@ def _shown(spell: Any) -> Any:
     return show
 
 
+def _prose(text: str) -> Markup:
+    """Our own sentences, in which backticks mark code."""
+    pieces = text.split("`")
+    return Markup().join(Markup("<code>{}</code>").format(each) if at % 2 else each for at, each in enumerate(pieces))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -80,7 +86,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     spellings = {"money": wording.money, "number": wording.number, "size": wording.size, "period": wording.period}
-    environment.filters.update({name: _shown(spell) for name, spell in spellings.items()}, counted=counted)
+    environment.filters.update(
+        {name: _shown(spell) for name, spell in spellings.items()}, counted=counted, prose=_prose
+    )
     environment.globals.update(
         words=spellings,
         rules=all_rules(),
