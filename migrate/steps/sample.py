@@ -1,0 +1,82 @@
+"""`sample`: the sizes of each table's rows on the target, and what they say about the whole table."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from migrate.assess.sampling import job
+from migrate.assess.sampling.digest import digest
+from migrate.assess.sampling.job import SAMPLE, SampleJob
+from migrate.assess.sampling.summary import TableSample
+from migrate.cluster.ring import Ring
+from migrate.engines.coordinator import Outcome
+from migrate.engines.engine import open_engine
+from migrate.engines.job import Assignment
+from migrate.errors import InputError, StoppedError
+from migrate.load import survey
+from migrate.plan.table_plan import TablePlan
+from migrate.report.sample import SampleResult
+from migrate.state.files import disk_error, file_name
+from migrate.state.journal import Journal, open_journal
+from migrate.state.units import Task
+from migrate.steps.context import Migration
+
+_MOST_STRETCHES = 16
+
+
+def sample(migration: Migration, rows: int = 10_000, full: bool = False) -> SampleResult:
+    """Measures `rows` rows of each table, or with `full` all of them, and replaces the table's file in samples/."""
+    if rows < 1:
+        raise InputError(f"Cannot sample {rows} rows. Ask for at least one.")
+    began, plans = time.monotonic(), migration.plans
+    folder = migration.directory.absolute() / "samples"
+    with _scratch_journal(folder, migration.playbook.keyspace) as journal:
+        with open_engine(migration.playbook, journal, migration.watch, [job.__name__]) as engine:
+            outcome = engine.run(SAMPLE, _assignments(migration, journal, None if full else rows), _refuse_half_a_pass)
+        tables = [_finish(journal, plan, outcome, folder) for plan in plans]
+    return SampleResult(tables, time.monotonic() - began)
+
+
+@contextmanager
+def _scratch_journal(folder: Path, keyspace: str) -> Iterator[Journal]:
+    """A sample is of one moment, so it never resumes, and it keeps clear of a copy's journal and lock."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        scratch = TemporaryDirectory(prefix=".unfinished-", dir=folder)
+    except OSError as error:
+        raise disk_error(folder, error) from error
+    with scratch as path, open_journal(Path(path), keyspace) as journal:
+        yield journal
+
+
+def _assignments(migration: Migration, journal: Journal, rows: int | None) -> list[Assignment]:
+    site, plans = migration.source.site, migration.plans
+    tables = [plan.source for plan in plans]
+    sides = survey.sides(site, tables, is_source=True, recover=migration.playbook.recover_ttl)
+    cuts = survey.ranges(site, tables)
+    assignments = []
+    with journal.transaction():
+        for plan, side, ranges in zip(plans, sides, cuts, strict=True):
+            task = Task(SAMPLE, plan.name)
+            journal.add_units(task, [Ring.of(site.partitioner).whole] if rows else ranges)
+            source = replace(side, unknown_ttl=plan.unknown_ttl)
+            assignments.append(Assignment(task, SampleJob(plan, source, rows, min(len(ranges), _MOST_STRETCHES))))
+    return assignments
+
+
+def _refuse_half_a_pass(outcome: Outcome) -> None:
+    """Ahead of the engine, whose messages promise that the same command carries on."""
+    if outcome.interrupted:
+        raise StoppedError("Stopped. No sample was saved, and earlier ones are as they were.")
+    if outcome.fatal:
+        raise outcome.fatal
+
+
+def _finish(journal: Journal, plan: TablePlan, outcome: Outcome, folder: Path) -> TableSample:
+    task = Task(SAMPLE, plan.name)
+    if errors := outcome.errors.get(task):
+        return TableSample(plan.name, errors=tuple(map(str, errors)))
+    return digest(journal, task, plan, folder / f"{file_name(plan.name)}.parquet")
