@@ -11,6 +11,9 @@ from migrate.rehearsal.options import Options
 from migrate.rehearsal.server import listening
 from migrate.rehearsal.target import Target, running_target
 
+# Cassandra stops at 50 KB, far below what the service takes.
+_ROOMY_BATCHES = {"batch_size_fail_threshold": "32768KiB"}
+
 
 @contextmanager
 def rehearse(
@@ -19,11 +22,11 @@ def rehearse(
     """A target in front of the Cassandra at the URL `backend` or, without one, of a node that lasts as long as it."""
     with ExitStack() as stack:
         if backend is None:
-            from migrate.rehearsal.local import local_node
+            from migrate.rehearsal.local import NodeSpec, local_node
 
             _check_before_waiting(options)
             notify("Starting a local Cassandra node as the backend. The first start downloads it.")
-            backend = stack.enter_context(local_node()).url
+            backend = stack.enter_context(local_node(NodeSpec(yaml=_ROOMY_BATCHES))).url
         endpoint = Endpoint.parse(backend)
         if endpoint.capabilities.managed:
             raise InputError("--backend is the Cassandra that keeps the rehearsal's rows, as in cassandra://localhost.")

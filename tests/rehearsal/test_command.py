@@ -34,8 +34,13 @@ def test_without_a_backend_it_starts_a_node(cli):
     command.wait_until(lambda: "AWS_REGION" in command.stdout, timeout=240)
     env = dict(line.split()[1].split("=") for line in command.stdout.splitlines() if "export" in line)
     assert "AWS_SESSION_TOKEN" in env
-    with service_session(command.stdout.split("'")[1], env) as session, pytest.raises(InvalidRequest):
-        session.execute("SELECT * FROM shop.orders")
+    with service_session(command.stdout.split("'")[1], env) as session:
+        with pytest.raises(InvalidRequest):
+            session.execute("SELECT * FROM shop.orders")
+        session.execute("CREATE KEYSPACE shop WITH replication = {'class': 'SingleRegionStrategy'}")
+        session.execute("CREATE TABLE shop.orders (k int PRIMARY KEY, v blob)")
+        insert = "INSERT INTO shop.orders (k, v) VALUES (%s, %s)"
+        session.execute(f"BEGIN BATCH {insert} {insert} APPLY BATCH", [1, bytes(100_000), 2, bytes(100_000)])
     command.signal(signal.SIGINT, group=True)
     result = command.wait()
     assert result.code == 0
