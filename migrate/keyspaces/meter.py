@@ -15,30 +15,20 @@ from migrate.cql.cells import Cells, sum_groups
 from migrate.cql.kernels import Bools, Ints
 from migrate.cql.schema import Column, Kind, Table
 from migrate.cql.types import CqlType
+from migrate.keyspaces.sizing import METADATA, READ_UNIT_BYTES, WRITE_UNIT_BYTES
 
-STORAGE_OVERHEAD = 100  # counts towards storage and the row limit, not towards throughput
 _STATIC_OVERHEAD = 104
 _COLUMNS_PER_ID_BYTE = 62
 _INTEGERS = frozenset({"tinyint", "smallint", "int", "bigint", "varint", "counter"})
 
-# (bytes per element, bytes per column) with client-side timestamps, with TTL, and with both.
-_METADATA = {
-    "single": ((0, 18), (0, 16), (0, 27)),
-    "list": ((30, 19), (15, 0), (39, 19)),
-    "set": ((14, 26), (12, 7), (23, 26)),
-    "map": ((17, 26), (15, 7), (26, 26)),
-    "udt": ((17, 26), (15, 7), (26, 26)),
-    "counter": ((0, 51), (0, 0), (0, 51)),
-}
-
 
 def write_units(sizes: Ints) -> Ints:
-    return np.maximum(_divide_up(sizes, 1024), 1)
+    return np.maximum(_divide_up(sizes, WRITE_UNIT_BYTES), 1)
 
 
 def read_units(sizes: Ints) -> Ints:
     """At LOCAL_QUORUM; ONE and LOCAL_ONE cost half."""
-    return np.maximum(_divide_up(sizes, 4096), 1)
+    return np.maximum(_divide_up(sizes, READ_UNIT_BYTES), 1)
 
 
 def mixed_write_units(static_sizes: Ints, row_sizes: Ints) -> Ints:
@@ -78,7 +68,7 @@ class Meter:
         return raw_sizes(columns, cells, Kind.PARTITION) + raw_sizes(columns, cells, Kind.STATIC) + overhead
 
     def _metadata(self, values: Cells, type: CqlType, expiring: Bools | bool) -> Ints:
-        timestamps, ttl, both = _METADATA[type.name if type.is_multi_cell or type.name == "counter" else "single"]
+        timestamps, ttl, both = METADATA[type.name if type.is_multi_cell or type.name == "counter" else "single"]
         lasting, passing = (timestamps, both) if self.client_timestamps else ((0, 0), ttl)
         count = values.element_counts(type) if type.is_multi_cell else 0
         return np.where(expiring, passing[0] * count + passing[1], lasting[0] * count + lasting[1])

@@ -8,7 +8,8 @@ from migrate.cql.kernels import Bools, Ints
 from migrate.cql.schema import Kind
 from migrate.cql.types import CqlType
 from migrate.keyspaces import limits
-from migrate.keyspaces.meter import STORAGE_OVERHEAD, Meter, raw_sizes
+from migrate.keyspaces.meter import Meter, raw_sizes
+from migrate.keyspaces.sizing import STORAGE_OVERHEAD
 
 _SHORTEST_HUGE_VARINT = 16  # bytes
 

@@ -13,7 +13,8 @@ from migrate.cql.cells import Cells
 from migrate.cql.schema import Column, Kind, Table
 from migrate.cql.types import CqlType
 from migrate.keyspaces import limits
-from migrate.keyspaces.meter import STORAGE_OVERHEAD, Meter, mixed_write_units, read_units, value_sizes, write_units
+from migrate.keyspaces.meter import Meter, mixed_write_units, read_units, value_sizes, write_units
+from migrate.keyspaces.sizing import STORAGE_OVERHEAD
 
 INT, TEXT, BLOB, BIGINT, BOOLEAN = map(CqlType, ["int", "text", "blob", "bigint", "boolean"])
 P, C, S, R = Kind.PARTITION, Kind.CLUSTERING, Kind.STATIC, Kind.REGULAR

@@ -15,8 +15,9 @@ from migrate.cql.cells import Cells
 from migrate.cql.kernels import Ints
 from migrate.cql.schema import Kind
 from migrate.keyspaces import limits
-from migrate.keyspaces.meter import STORAGE_OVERHEAD, raw_sizes, read_units, write_units
+from migrate.keyspaces.meter import raw_sizes, read_units, write_units
 from migrate.keyspaces.row_limits import encoded_sizes, past_limits
+from migrate.keyspaces.sizing import STORAGE_OVERHEAD
 from migrate.load.stages import Stager
 from migrate.load.statements import Templates
 from migrate.plan.table_plan import TablePlan
