@@ -66,7 +66,7 @@ class Capacity:
     def write_units_per_row(self) -> Figure:
         if self._measured:
             return Figure(self._measured.write_units_per_row)
-        return _units(self.row_bytes, WRITE_UNIT_BYTES)
+        return _units(self._request_bytes, WRITE_UNIT_BYTES)
 
     @cached_property
     def read_units_per_read(self) -> Figure:
@@ -75,7 +75,7 @@ class Capacity:
         if self._measured and workload.rows_per_read == 1:
             units = Figure(self._measured.read_units_per_row)
         else:
-            size = workload.row_bytes or self.row_bytes
+            size = self._request_bytes
             units = _units(size and size * workload.rows_per_read, READ_UNIT_BYTES)
         return units * (1 - workload.local_one_share / 2)
 
@@ -108,7 +108,7 @@ class Capacity:
     def read_units(self) -> Figure:
         units = self.reads * self.read_units_per_read
         if self.expiring_share and self.mode is not Mode.DUAL_WRITES:  # here a failed condition also reads the row
-            row = _units(self.workload.row_bytes or self.row_bytes, READ_UNIT_BYTES)
+            row = _units(self._request_bytes, READ_UNIT_BYTES)
             units += row * self.workload.failed_conditional_writes_per_second
         return units
 
@@ -161,10 +161,14 @@ class Capacity:
     @property
     def timestamp_write_units_per_row(self) -> Figure:
         """Judged by the mean row."""
-        size, added = self.workload.row_bytes or self.row_bytes, self.timestamp_bytes
+        size, added = self._request_bytes, self.timestamp_bytes
         if size is None:
             return added * UNKNOWN
         return Figure(ceil((size + added.value) / WRITE_UNIT_BYTES) - ceil(size / WRITE_UNIT_BYTES), added.at_least)
+
+    @property
+    def _request_bytes(self) -> float | None:
+        return self.workload.row_bytes or self.row_bytes
 
     @property
     def _measured(self) -> TableSample | None:

@@ -28,9 +28,10 @@ def share(part: float, whole: float) -> float:
 
 
 def histogram(sizes: Sizes) -> list[Bar]:
-    bins = sizes.histogram
-    tallest = max((each.rows for each in bins), default=0)
-    places = max(len(bins), _MOST_LABELS)
+    bins = list(sizes.histogram)
+    while 0 < len(bins) < _MOST_LABELS:  # an axis with one mark says nothing of scale
+        bins.append(Bin(bins[-1].up_to, bins[-1].up_to * 2, 0))
+    tallest, places = max((each.rows for each in bins), default=0), len(bins)
     return [
         Bar(
             each,
