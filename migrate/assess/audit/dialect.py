@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from migrate.assess.audit.expressions import Text
+from migrate.assess.audit.placeholders import HOLE
 
 _OBJECTS = r"keyspace|table|columnfamily|type|index|custom|materialized|function|aggregate|trigger|role|user|or"
-_OPENING = rf"""select\s | insert\s+into\b | update\s | delete\s | truncate\s | begin\s+(?:\w+\s+)?batch\b
+_CUT = rf"""["'`{{$%#<\\{HOLE}]"""  # where a string ends, or a placeholder starts
+_OPENING = rf"""select\s+(?:(?:distinct|json)\s+)?(?:\*|\w*(?:{_CUT}|\s*[,(]|[.\[]\S|\s+(?:from|as)\b))
+    | update\s+(?:[\w.]*{_CUT}|\S+\s+(?:set\b|using\b|{_CUT}))
+    | delete\s+(?:from\b|\w*(?:{_CUT}|\s*,|[.\[]\S|\s+from\b))
+    | insert\s+into\b | truncate\s | begin\s+(?:\w+\s+)?batch\b
     | (?:create|alter|drop)\s+(?:{_OBJECTS})\b | (?:grant|revoke)\s+\w+\s+(?:permissions?\s+)?on\b"""
 _FLAGS = re.IGNORECASE | re.VERBOSE
 
-_OPENS_A_STRING = re.compile(rf"""(?:["'`=:>({{\[|\n]|\\n|-[ ])[ \t]*(?:{_OPENING})""", _FLAGS)
-_OPENS = re.compile(rf"(?:\s|--[^\r\n]*+|//[^\r\n]*+|/\*[^*]*\*/)*+({_OPENING}|use\s|consistency\s)", _FLAGS)
+_OPENS_A_STRING = re.compile(rf"""["'`=:>({{\[|\n\\/-]n?[ \t]*+(?=[a-dgirs-u])(?:{_OPENING})""", _FLAGS)
+_OPENS = re.compile(rf"(?:\s|--[^\r\n]*+|//[^\r\n]*+|/\*[^*]*\*/)*+(?={_OPENING}|use\s|consistency\s)(\w+)", _FLAGS)
 _PUNCTUATED = re.compile(r"[*=] | ;\s*$ | \b(?:values|key|in|count|min|max|sum|avg)\s*\( | \sin\s+[?:]", _FLAGS)
 _ONLY_CQL = re.compile(
     r"""\b(?: allow\s+filtering | using\s+(?:ttl|timestamp) | keyspace\s | apply\s+batch | per\s+partition\s+limit
@@ -85,7 +90,7 @@ def opens_statement(text: Text) -> bool:
 
 
 def may_be_english(text: Text) -> bool:
-    """ "Select one from list" parses, and so do the CSS classes "truncate flex"."""
+    """The sentence "Select one from list" parses, and so do the CSS classes "truncate flex"."""
     opening = _OPENS.match(text.text)
     return not ((opening and opening[1].isupper()) or _PUNCTUATED.search(text.text) or is_sent(text))
 

@@ -22,9 +22,11 @@ _BEFORE = 200  # characters of a line
 
 
 def may_hold_settings(text: str) -> bool:
-    return ("onsistenc" in text or "ONSISTENC" in text or "gocql" in text or "atch" in text) and bool(
-        _LEVEL.search(text) or _BATCH.search(text)
-    )
+    """A quick look, which spares most files the lexer."""
+    words = text.lower()
+    if ("consistenc" in words or "gocql" in words) and _LEVEL.search(text):
+        return True
+    return "batch" in words and _BATCH.search(text) is not None
 
 
 def driver_settings(code: Source, is_markup: bool) -> Iterator[Located]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from migrate.assess.audit.languages import Language
@@ -15,6 +15,7 @@ _APPEND = re.compile(r"(?i)append(line)?|concat|push_str|WriteString")
 _FORMAT = re.compile(r"(?i)format(ted)?|sprintf")
 _WRAPPER = re.compile(r"(?i)format|sprintf|dedent|")  # hands its string on to the call around it
 _STRING_METHODS = frozenset({"trimIndent", "trimMargin", "stripMargin", "trim", "strip", "to_string", "to_owned"})
+_SHARED = re.compile(r"""\b([A-Z]\w++)(?:: ?&?\w++| string)? ?= ?(["'])([\w.]++)\2 ?[;,)\n]""")
 _GLUED = re.compile(rf"[\w{HOLE}]{{2}}")
 
 
@@ -26,9 +27,16 @@ class Text(NamedTuple):
     receiver: str = ""  # the call that it is an argument of, as in `session.execute`, or the word before it
 
 
-def texts(tokens: list[Token], source: Source, language: Language) -> Iterator[Text]:
+def shared_constants(files: Iterable[str]) -> dict[str, str]:
+    """Tables are often named by a constant in another file. It is followed if all its definitions agree."""
+    definitions = {(match[1], match[3]) for text in files for match in _SHARED.finditer(text)}
+    counts = Counter(name for name, _ in definitions)
+    return {name: value for name, value in definitions if counts[name] == 1}
+
+
+def texts(tokens: list[Token], source: Source, language: Language, shared: Mapping[str, str]) -> Iterator[Text]:
     reader = _Reader(tokens, source, language)
-    reader.learn_constants()
+    reader.learn_constants(shared)
     return (text for _, text in reader.expressions())
 
 
@@ -46,10 +54,12 @@ class _Reader:
             if self._code(at) in ("(", "[", "{"):
                 stack.append(at)
 
-    def learn_constants(self) -> None:
+    def learn_constants(self, shared: Mapping[str, str]) -> None:
         """A name that is assigned just once in the file, and to a string, stands for that string."""
         changes = (at for at in range(len(self._tokens)) if self._code(at) in ("=", ":=", "+=", ".="))
         assignments = Counter(map(self._assigned_name, changes))
+        mentioned = {word for token in self._tokens for word in re.findall(r"\w+", token.text)} - assignments.keys()
+        self._constants = {name: shared[name] for name in mentioned if name in shared}
         for start, text in self.expressions():
             if self._code(start - 1) in ("=", ":=") and len(text.text) <= _MAX_CONSTANT_CHARACTERS:
                 name = self._assigned_name(start - 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from migrate.assess.audit.languages import language_of
-from migrate.cql.script import SUFFIXES
+from migrate.cql.script import SUFFIXES, read_text
 from migrate.errors import InputError
 
 MAX_SOURCE_BYTES = 2 * 2**20
@@ -43,16 +43,10 @@ def files_in(paths: Iterable[Path]) -> list[File]:
 
 
 def read_source(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_SOURCE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(text) > MAX_SOURCE_BYTES:
+    """The lexers are slow, so their limit is far below that of a script."""
+    if path.stat().st_size > MAX_SOURCE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_SOURCE_BYTES >> 20} MB for source code.")
-    if "\0" in text[:1024]:
-        raise InputError(f"{path} is not UTF-8 text (it may be binary, or UTF-16).")
-    return text
+    return read_text(path)
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -48,7 +48,7 @@ class Judge:
                 finding = replace(finding, fix="Correct the statement. Until then it is not audited.")
             if quotation:
                 finding = replace(finding, message=f"{finding.message} Prepared as: {quotation}")
-            self.findings.append(finding if finding.object else replace(finding, object=item.file or "cluster"))
+            self.findings.append(finding)
 
     def _statement(self, statement: s.Statement, quotation: str | None) -> list[Finding]:
         self.statements += 1

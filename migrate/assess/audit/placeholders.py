@@ -1,7 +1,8 @@
 """Turns a string with placeholders into CQL that the parser can read, without changing what the rules look at."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 
 from migrate.assess.audit.tokens import CLOSE, OPEN
@@ -26,6 +27,7 @@ _PLACEHOLDER = re.compile(
 _KEYSPACE = re.compile(rf'(?:"{HOLE}"|(?<![\w{HOLE}.])\w*{HOLE}[\w{HOLE}]*)(\s*)\.(?=\s*["\w{HOLE}])')
 _NUMBERED = re.compile(rf"\?[0-9]+|(?<=[\s(=])[?:]{HOLE}")  # Spring Data's `?0`, and its expressions
 _IN_LIST = re.compile(rf"(?i)\bIN(\s*)\((\s*){HOLE}+(\s*)\)")
+_STRATEGY = re.compile(rf"(?i)(?<=replication)\s*=\s*(?:\{{\s*(?:'class'\s*:\s*)?'?{HOLE}[^{{}}]*\}}|{HOLE})")
 _PART = re.compile(rf"""'[^']*'|"[^"]*"|\w*_{HOLE}[\w{HOLE}]*|{HOLE}+(?:_[\w{HOLE}]*)?|\w+|\S""")
 _COMPARED = re.compile(r"(?i)\s*(?:[=<>!\[]|[+-]=|(?:IN|CONTAINS|LIKE|IS)\b)")
 _INSERTED = re.compile(r"(?is)\A(\s*INSERT\s[^(]*)\([^()]*\)\s*VALUES\s*\(.*\)")
@@ -37,7 +39,7 @@ _BEFORE_A_NAME = frozenset(
 )
 _CLAUSES = frozenset({"SET", "WHERE", "IF", "VALUES", "USING"})
 # What a program may add in a loop or a branch, where it cannot be followed.
-_ENDINGS = ("", " ?", " ?)", ")", f" {UNRESOLVED} = ?", f" WHERE {UNRESOLVED} = ?", " APPLY BATCH")
+_ENDINGS = (" ?", " ?)", ")", f" {UNRESOLVED} = ?", f" WHERE {UNRESOLVED} = ?", " APPLY BATCH")
 
 
 def substituted(text: str, constants: Mapping[str, str], arguments: Sequence[str]) -> str:
@@ -59,12 +61,16 @@ def substituted(text: str, constants: Mapping[str, str], arguments: Sequence[str
 
 def statements_in(text: str, file: str, line: int) -> list[Statement] | None:
     """The statements of a string that starts on `line`, or None if it is not CQL however its holes are filled."""
-    for attempt in _attempts(text):
-        source = _Excerpt(attempt, file, line)
-        try:
-            return list(_statements(source))
-        except CqlSyntaxError:
-            continue
+    filled = _filled(text)
+    try:
+        return _statements(_Excerpt(filled, file, line))
+    except CqlSyntaxError as error:
+        attempts = [filled + ending for ending in _ENDINGS] if error.offset == len(filled) else []
+    if HOLE in text:  # one hole can stand for many columns or values, and then their numbers differ
+        attempts.append(_INSERTED.sub(rf"\1({UNRESOLVED}) VALUES (?)", filled))
+    for attempt in attempts:
+        with suppress(CqlSyntaxError):
+            return _statements(_Excerpt(attempt, file, line))
     return None
 
 
@@ -77,26 +83,21 @@ class _Excerpt(Source):
         return self._lines_before + super().line_at(offset)
 
 
-def _statements(source: Source) -> Iterator[Statement]:
+def _statements(source: Source) -> list[Statement]:
+    statements = []
     offset = 0
     while (first := next(source.lexemes(offset))).kind != "END":
         if first.text == ";":
             offset = first.end
         else:
             statement, offset = statement_at(source, first.start)
-            yield statement
-
-
-def _attempts(text: str) -> Iterator[str]:
-    filled = _filled(text)
-    yield from (filled + ending for ending in _ENDINGS)
-    if HOLE in text:  # one hole can stand for many columns or values, and then their numbers differ
-        yield _INSERTED.sub(rf"\1({UNRESOLVED}) VALUES (?)", filled)
+            statements.append(statement)
+    return statements
 
 
 def _filled(text: str) -> str:
     """What a hole must be follows from the word before it. A keyspace that is not known is left out."""
-    text = _NUMBERED.sub("?", text)
+    text = _STRATEGY.sub(" = {'class': 'SingleRegionStrategy'}", _NUMBERED.sub("?", text))
     text = _IN_LIST.sub(r"IN \1\2?\3", _KEYSPACE.sub(r"\1", text))
     is_ddl = text.lstrip().upper().startswith(("CREATE", "ALTER", "DROP"))
     previous = clause = ""
@@ -121,7 +122,7 @@ def _filled(text: str) -> str:
 def _filling(previous: str, clause: str, is_compared: bool, is_ddl: bool) -> str:
     if is_ddl:
         if previous in ("=", ":"):
-            return "3"  # the one replication factor that Keyspaces takes
+            return "0" if previous == "=" else "3"  # values that no rule objects to, as an option or a number of copies
         return UNRESOLVED if previous in _BEFORE_A_NAME or previous == "EXISTS" else " "
     if previous in ("WHERE", "AND", "SET", "IF") or (previous, clause) == (",", "SET"):
         return UNRESOLVED if is_compared else f"{UNRESOLVED} = ?"

@@ -1,13 +1,14 @@
 """Reads files into the statements that they send to Cassandra."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from migrate.assess.audit import dialect
 from migrate.assess.audit.driver import driver_settings, may_hold_settings
-from migrate.assess.audit.expressions import Text, texts
+from migrate.assess.audit.expressions import Text, shared_constants, texts
 from migrate.assess.audit.files import File, files_in, read_source
 from migrate.assess.audit.languages import Language, language_of
 from migrate.assess.audit.placeholders import statements_in, substituted
@@ -49,9 +50,11 @@ def read_paths(paths: Iterable[Path], is_known: Callable[[s.Name], bool]) -> Rea
     """`is_known` says whether the user's schema has a table."""
     reading = Reading()
     scanned = []
-    for file in files_in(paths):
+    files = files_in(paths)
+    constants = shared_constants(_programs(files))
+    for file in files:
         try:
-            scanned.append(_scan(file))
+            scanned.append(_scan(file, constants))
         except InputError as error:
             if file.is_named or _is_cql(file.path):
                 raise
@@ -72,15 +75,22 @@ def read_paths(paths: Iterable[Path], is_known: Callable[[s.Name], bool]) -> Rea
     return reading
 
 
+def _programs(files: list[File]) -> Iterator[str]:
+    for file in files:
+        if (language := language_of(file.path)) and not language.is_markup:
+            with suppress(InputError):  # reported when the file is scanned
+                yield read_source(file.path)
+
+
 def _is_cql(path: Path) -> bool:
     return path.suffix.lower() in (".cql", ".cqlsh")
 
 
-def _scan(file: File) -> _Scanned:
+def _scan(file: File, constants: Mapping[str, str]) -> _Scanned:
     path = file.path
     name = path.name if file.is_named else str(path.relative_to(file.root))
     if language := language_of(path):
-        return _scan_code(path, name, language)
+        return _scan_code(path, name, language, constants)
     if file.is_named or _is_cql(path):
         return _Scanned(path, dialect.Evidence(True, False), list(read_file(path)), is_certain=True)
     # In a folder, a .sql file is more often another database's. It must show otherwise, by its place or its words.
@@ -91,7 +101,7 @@ def _scan(file: File) -> _Scanned:
     return _Scanned(path, evidence, list(read_file(path)))
 
 
-def _scan_code(path: Path, name: str, language: Language) -> _Scanned:
+def _scan_code(path: Path, name: str, language: Language, constants: Mapping[str, str]) -> _Scanned:
     text = read_source(path)
     has_settings = may_hold_settings(text)
     if not (has_settings or dialect.may_hold_statements(text)):
@@ -102,7 +112,7 @@ def _scan_code(path: Path, name: str, language: Language) -> _Scanned:
         values = markup_values(lexed, language)
         found: Iterator[Text] = (Text(substituted(each.text, {}, ()), code.line_at(each.offset)) for each in values)
     else:
-        found = texts(code_tokens(lexed, language), code, language)
+        found = texts(code_tokens(lexed, language), code, language, constants)
     strings = list(filter(dialect.opens_statement, found))
     return _Scanned(
         path,

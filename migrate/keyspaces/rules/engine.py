@@ -15,6 +15,7 @@ from migrate.cql.user_types import Resolver
 from migrate.errors import InputError
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
 from migrate.keyspaces.rules import catalogue
+from migrate.keyspaces.rules.application import DriverBatch, DriverLevel, UncheckedString
 from migrate.keyspaces.rules.rule import Check, Context, Finding, Hit, Refusal, Rule, Severity
 
 
@@ -126,6 +127,8 @@ def _name(subject: object) -> str | None:
             return "schema"
         case Problem():
             return f"{subject.file or 'line'}:{subject.line}"
+        case DriverLevel() | DriverBatch() | UncheckedString():
+            return f"{subject.file}:{subject.line}" if subject.file else "prepared statement"
         case Member():
             return subject.full_name
         case Keyspace(name) | s.CreateKeyspace(name) | s.AlterKeyspace(name) | s.AccessControl(name) | s.Command(name):

@@ -55,6 +55,21 @@ def test_the_keyspace_settles_a_name_that_two_keyspaces_have(audited):
     assert [lines(audited(files, schema, keyspace=name), "query-needs-index") for name in "ab"] == [[1], []]
 
 
+def test_a_constant_in_another_file_names_the_table_unless_it_is_ambiguous(audited):
+    files = {
+        "Dao.java": 'class Dao { String a = "TRUNCATE " + Tables.USERS, b = "TRUNCATE " + NAME; }',
+        "Tables.java": 'class Tables { static final String USERS = "users", NAME = "a"; }',
+        "Other.java": 'class Other { static final String NAME = "b"; }',
+    }
+    assert [finding.object for finding in audited(files).findings] == ["users", "unresolved"]
+
+
+@pytest.mark.parametrize("replication", ["%s", "{%s}", "{'class': %s}", "{'class': '%s', 'dc': %d}"])
+def test_replication_that_is_not_known_is_not_refused(audited, replication):
+    result = audited({"a.py": f'q = "CREATE KEYSPACE k WITH replication = {replication}"'})
+    assert (result.statements, result.findings) == (1, [])
+
+
 def test_a_where_clause_that_is_not_known_is_no_range_delete(audited):
     code = 'a = f"DELETE FROM t WHERE {key}"\nb = "DELETE FROM t WHERE k = ?"'
     assert lines(audited({"a.py": code}, TABLE), "range-delete") == [2]

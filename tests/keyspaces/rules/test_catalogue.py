@@ -4,8 +4,11 @@ import pytest
 
 from migrate.cql.catalog import parse_schema
 from migrate.cql.parser import parse_statement
+from migrate.cql.schema import Problem
+from migrate.cql.statements import Batch, Name, Select
 from migrate.keyspaces import usage
 from migrate.keyspaces.rules import Context, all_rules, check, check_schema, check_statement
+from migrate.keyspaces.rules.application import DriverBatch, DriverLevel, EarlyUse, UncheckedString
 
 BASE = """USE k;
 CREATE TYPE u (a int);
@@ -160,12 +163,25 @@ STATEMENT_CASES = [
     ("unsafe-retry", "UPDATE t SET l = l + ? WHERE k = 1", "UPDATE t SET e = e + ?, l = l - ? WHERE k = 1"),
     ("unsafe-retry", "UPDATE x SET a = a - 1 WHERE k = 1", "UPDATE x SET a = a + {1} WHERE k = 1"),
     ("unsafe-retry", "DELETE l[0] FROM t WHERE k = 1", "DELETE l FROM t WHERE k = 1"),
+    ("doubtful-retry", "INSERT INTO t (k) VALUES (uuid())", "INSERT INTO t (k, v) VALUES (1, uuid())"),
+    ("doubtful-retry", "UPDATE x SET a = a + ? WHERE k = 1", "UPDATE t SET e = e + ? WHERE k = 1"),
+    ("doubtful-retry", "DELETE FROM x WHERE k = 1 IF EXISTS", "DELETE FROM x WHERE k = 1"),
+    ("dual-write-order", "UPDATE t SET l = l - ? WHERE k = 1", "UPDATE t SET l = ?, e = e - ? WHERE k = 1"),
+    ("dual-write-order", "UPDATE x SET a = a + [1] WHERE k = 1", "UPDATE x SET a = a + {1} WHERE k = 1"),
+    ("dual-write-order", "DELETE l[0] FROM t WHERE k = 1", "DELETE l FROM t WHERE k = 1"),
+    ("dual-write-order", "INSERT INTO t (k) VALUES (1) IF NOT EXISTS", "INSERT INTO t (k) VALUES (1)"),
+    ("dual-write-order", *pair(lambda using: batch("", f"{using} {each(WRITE, 1)}"), "USING TIMESTAMP 1", "")),
     ("consistency-level", "CONSISTENCY quorum", "CONSISTENCY local_quorum"),
 ]
 
 T = parse_schema(BASE).keyspaces["k"].tables["t"]
 ROWS = (("k = 1", "why"),)
 USAGE_CASES = [
+    ("driver-consistency", DriverLevel("QUORUM"), DriverLevel("LOCAL_QUORUM", for_writes=True)),
+    ("driver-consistency", DriverLevel("ONE", for_writes=True), DriverLevel("ONE")),
+    ("driver-batch", DriverBatch(), Batch("logged", ())),
+    ("ddl-without-wait", EarlyUse(Name("k", "t"), 1), Select(Name("k", "t"))),
+    ("unchecked-string", UncheckedString(), Problem("A title", is_prose=True)),
     ("hot-partition", *pair(lambda n: usage.BusiestKey(T, n), 1_001, 1_000)),
     ("hot-partition", *pair(lambda n: usage.BusiestKey(T, 0, n), 3_001, 3_000)),
     ("traffic-quota", *pair(lambda n: usage.Traffic(T, n, 0), 40_001, 40_000)),
