@@ -13,8 +13,13 @@ _OPTIONAL_READS = [
 ]
 
 
-def iam_policy(target: Endpoint, keyspace: str, tables: Sequence[str], account: str | None = None) -> dict[str, Any]:
-    """Enough to create, fill and verify `tables`, or with none, any table of the keyspace. It can drop nothing."""
+def iam_policy(
+    target: Endpoint, keyspace: str, tables: Sequence[str], account: str | None = None, scratch: str | None = None
+) -> dict[str, Any]:
+    """Enough to create, fill and verify `tables`, or with none, any table of the keyspace.
+
+    It can drop nothing but the keyspaces whose names start with `scratch`.
+    """
     root = f"arn:{_partition(target.region or '')}:cassandra:{target.region}:{account or '*'}:/keyspace"
     table_arns = [f"{root}/{keyspace}/table/{name}" for name in tables or ["*"]]
     statements = {
@@ -25,6 +30,9 @@ def iam_policy(target: Endpoint, keyspace: str, tables: Sequence[str], account: 
         "ListVpcEndpointPeers": (["ec2:DescribeNetworkInterfaces", "ec2:DescribeVpcEndpoints"], ["*"]),
         "OptionalReads": (_OPTIONAL_READS, ["*"]),
     }
+    if scratch:
+        actions = [f"cassandra:{action}" for action in ("Alter", "Create", "Drop", "Modify", "Select")]
+        statements["ScratchKeyspaces"] = (actions, [f"{root}/{scratch}*"])
     return {
         "Version": "2012-10-17",
         "Statement": [

@@ -1,18 +1,29 @@
+from typing import Annotated
+
+from typer import Option
+
 from migrate.cli.options import Job, finish, takes_playbook
 
 
 @takes_playbook
-def check(job: Job) -> None:
+def check(
+    job: Job,
+    live: Annotated[
+        bool, Option("--live", help="Also move sample rows between scratch keyspaces on the target.")
+    ] = False,
+) -> None:
     """Test logins, nodes, clocks and disk before anything moves.
 
-    Also tries each optional AWS API, and prints the IAM policy that the playbook needs. Changes nothing.
+    Also tries each optional AWS API, and prints the IAM policy that the playbook needs. Without --live, it changes
+    nothing.
 
     \b
     Example:
       keyspaces-migrate check shop.yaml
+      keyspaces-migrate check shop.yaml --live
     """
     with job.migration() as migration:
         from migrate.report.check import show_check
         from migrate.steps.check import check
 
-        finish(check(migration), job.json, show_check)
+        finish(check(migration, live=live), job.json, show_check)

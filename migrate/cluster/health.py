@@ -51,9 +51,6 @@ def keyspace_checks(session: Session, keyspace: Keyspace, tables: Sequence[Table
     if not session.capabilities.managed:
         yield Check(session.role, "replication", *_replication(session, keyspace))
     yield Check(session.role, "reads", *_reads(session, tables))
-    if masked := [f"{table.name}.{column.name}" for table in tables for column in table.columns if column.masked]:
-        detail = f"{', '.join(masked)}: a login without the UNMASK permission would copy the masks, not the values."
-        yield Check(session.role, "masks", Status.WARNING, detail)
 
 
 def _tls(session: Session) -> tuple[Status, str]:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from migrate.cluster.health import Check, Status
@@ -17,6 +18,7 @@ class CheckResult:
     checks: list[Check]
     errors: list[str]  # why a cluster could not be checked at all
     iam_policy: dict[str, Any] | None
+    evidence: Path | None  # of a live check
 
     @property
     def exit_code(self) -> ExitCode:
@@ -27,7 +29,8 @@ class CheckResult:
 
     def to_json(self) -> dict[str, Any]:
         error = {"error": "\n".join(self.errors)} if self.errors else {}
-        return {"checks": [asdict(check) for check in self.checks], "iam_policy": self.iam_policy, **error}
+        checks = [asdict(check) for check in self.checks]
+        return {"checks": checks, "iam_policy": self.iam_policy, "evidence": self.evidence, **error}
 
 
 def show_check(result: CheckResult) -> None:
@@ -42,4 +45,6 @@ def show_check(result: CheckResult) -> None:
     counts = Counter(check.status for check in result.checks)
     verdict = "Ready" if result.exit_code is ExitCode.CLEAN else "Not ready"
     say()
+    if result.evidence:
+        say(f"The evidence of the live check is in {result.evidence}")
     say(f"{verdict}: {', '.join(f'{counts[status]} {status}' for status in Status if counts[status])}.", "bold")

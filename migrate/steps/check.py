@@ -1,4 +1,4 @@
-"""`check`: find out, before anything moves, what would stop the migration. It changes nothing."""
+"""`check`: find out, before anything moves, what would stop the migration. Only `live` writes anything."""
 
 import os
 import shutil
@@ -9,20 +9,24 @@ from typing import Any
 from migrate.aws.apis import Answer, survey
 from migrate.aws.policy import iam_policy
 from migrate.cluster.health import Check, Status, connection_checks, estimated_partitions, keyspace_checks
+from migrate.cluster.masks import mask_problems
 from migrate.config.playbook import Mode, Playbook
 from migrate.errors import IncompleteError, InputError
 from migrate.load.catalog import check_matches, table_states
 from migrate.load.refusals import refused_objects
+from migrate.plan.planner import plan_tables
 from migrate.plan.table_plan import TablePlan
 from migrate.report.check import CheckResult
 from migrate.state.disk import DISK_BYTES_PER_ROW
+from migrate.steps.check_live import SCRATCH_PREFIX, check_live
 from migrate.steps.context import Migration
+from migrate.verify.specimens import LIVE
 
 _LEAST_FREE_BYTES = 2**30
 _SERVICE_SKEW_SECONDS = 300.0  # the service refuses signatures and timestamps from further ahead
 
 
-def check(migration: Migration) -> CheckResult:
+def check(migration: Migration, *, live: bool = False) -> CheckResult:
     """A cluster that cannot be reached is reported beside the rest, so that one run shows every obstacle."""
     playbook, endpoint = migration.playbook, migration.target_endpoint
     checks: list[Check] = []
@@ -30,10 +34,11 @@ def check(migration: Migration) -> CheckResult:
     plans: list[TablePlan] = []
     partitions = 0
     try:
-        plans = migration.plans
+        plans = plan_tables(playbook, migration.keyspace)  # `migration.plans` would stop at the first mask
         tables = [plan.source for plan in plans]
         checks += connection_checks(migration.source, _skew_limit(playbook, plans))
         checks += keyspace_checks(migration.source, migration.keyspace, tables)
+        checks += _mask_checks(migration, plans)
         partitions = estimated_partitions(migration.source, tables)
     except IncompleteError as error:
         errors.append(str(error))
@@ -43,19 +48,29 @@ def check(migration: Migration) -> CheckResult:
         target = migration.connect(endpoint, "target") if errors else migration.target
         checks += connection_checks(target, _skew_limit(playbook, plans))
         if not errors:
-            checks += _table_checks(migration)
+            checks += _table_checks(migration, plans)
     except IncompleteError as error:
         errors.append(str(error))
         checks.append(Check("target", "connection", Status.FAILED, "Could not be checked."))
-    checks.append(Check("local", "disk", *_disk(migration.directory, partitions)))
+    disk = Check("local", "disk", *_disk(migration.directory, partitions))
+    checks.append(disk)
+
+    evidence = None
+    # Until both clusters have answered, nothing shows that the target is not the source.
+    if live and (errors or disk.status is Status.FAILED):
+        checks.append(Check(LIVE, "trial", Status.SKIPPED, "It needs both clusters, and a --dir for its evidence."))
+    elif live:
+        found, evidence = check_live(migration)
+        checks += found
 
     policy: dict[str, Any] | None = None
     if endpoint.capabilities.managed:
         answers = survey(endpoint)
         checks += api_checks(answers, playbook.write_units)
         names = [plan.target.name for plan in plans] if playbook.only_tables else []
-        policy = iam_policy(endpoint, playbook.target_keyspace, names, answers.get("sts", Answer()).value)
-    return CheckResult(checks, errors, policy)
+        account = answers.get("sts", Answer()).value
+        policy = iam_policy(endpoint, playbook.target_keyspace, names, account, SCRATCH_PREFIX if live else None)
+    return CheckResult(checks, errors, policy, evidence)
 
 
 def _skew_limit(playbook: Playbook, plans: list[TablePlan]) -> float:
@@ -65,8 +80,15 @@ def _skew_limit(playbook: Playbook, plans: list[TablePlan]) -> float:
     return _SERVICE_SKEW_SECONDS
 
 
-def _table_checks(migration: Migration) -> Iterator[Check]:
-    target, plans = migration.target, migration.plans
+def _mask_checks(migration: Migration, plans: list[TablePlan]) -> list[Check]:
+    if not any(column.masked for plan in plans for column in plan.source.columns):
+        return []
+    failed = [Check("source", "masks", Status.FAILED, problem) for problem in mask_problems(migration.source, plans)]
+    return failed or [Check("source", "masks", Status.OK, "No mask would be copied in place of a value.")]
+
+
+def _table_checks(migration: Migration, plans: list[TablePlan]) -> Iterator[Check]:
+    target = migration.target
     states = table_states(target, migration.playbook.target_keyspace)
     for refused in refused_objects(target, plans):
         yield Check("target", refused.name, Status.FAILED, f"{refused.reason} `create --dry-run` shows the remedy.")

@@ -10,6 +10,7 @@ from typing import Self
 
 from migrate.cluster.inventory import inventory, table_ids
 from migrate.cluster.login import Prompt, find_login
+from migrate.cluster.masks import refuse_masks
 from migrate.cluster.session import Session
 from migrate.config.endpoint import Endpoint
 from migrate.config.playbook import Playbook
@@ -72,7 +73,9 @@ class Migration:
 
     @cached_property
     def plans(self) -> list[TablePlan]:
-        return plan_tables(self.playbook, self.keyspace)
+        plans = plan_tables(self.playbook, self.keyspace)
+        refuse_masks(self.source, plans)
+        return plans
 
     def connect(self, endpoint: Endpoint, role: str) -> Session:
         return self._sessions.enter_context(Session(find_login(endpoint, role, self._prompt), role))

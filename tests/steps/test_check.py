@@ -67,13 +67,12 @@ def test_clock_skew_matters_most_under_dual_writes(source, target, shop, tmp_pat
     assert checks["source", "clock"].status == checks["target", "clock"].status == status
 
 
-def test_masks_refused_tables_and_an_unusable_directory(source, rehearse, shop, tmp_path):
-    source.session.execute(f"ALTER TABLE {shop}.t ADD (e vector<float, 2>, name text MASKED WITH DEFAULT)")
+def test_refused_tables_and_an_unusable_directory(source, rehearse, shop, tmp_path):
+    source.session.execute(f"ALTER TABLE {shop}.t ADD e vector<float, 2>")
     (tmp_path / "file").touch()
     code, checks = results(tmp_path / "file" / "state", source=source.url, target=rehearse(peers=0).url, keyspace=shop)
     assert code == 1
     assert {key: each.status for key, each in checks.items() if each.status in ("warning", "failed")} == {
-        ("source", "masks"): "warning",
         ("target", "peers"): "warning",
         ("target", f"{shop}.t"): "failed",
         ("local", "disk"): "failed",
