@@ -1,0 +1,108 @@
+"""One `copy`, run again after each kill until it finishes."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+
+import psutil
+
+from benchmarks.bench import note
+from benchmarks.soak.commands import Commands, Running
+from migrate.errors import InputError
+from migrate.steps.status import status
+
+RESTART = "source restart"
+
+_VICTIMS = "whole tree", "coordinator", "one worker"
+_FIRST, _LAST = 0.02, 0.8  # shares of the rows between which blows fall
+_ORPHAN_SECONDS = 20
+
+
+def copy_through(
+    commands: Commands, rows: int, kills: int, restart_source: Callable[[], None], random: Random
+) -> Counter[str]:
+    """Returns the blows that landed, by kind. Each one waits for rows to be moving, at a point drawn beforehand."""
+    blows = [_VICTIMS[number % len(_VICTIMS)] for number in range(kills)]
+    random.shuffle(blows)
+    blows.insert(random.randrange(kills // 2 + 1), RESTART)
+    stride = (_LAST - _FIRST) / len(blows)
+    copy = _Copy(commands)
+    for number, blow in enumerate(blows):
+        reached = copy.wait_for(rows * (_FIRST + stride * (number + random.random())))
+        time.sleep(random.uniform(0, 0.3))  # progress is published on the beat that checkpoints are made on
+        note(f"  {blow} at about {reached:,} rows")
+        if blow == RESTART:
+            restart_source()
+        else:
+            copy.kill(blow, random)
+            copy = _Copy(commands)
+    copy.running.finish()
+    return Counter(blows)
+
+
+class _Copy:
+    def __init__(self, commands: Commands) -> None:
+        self._directory = commands.directory
+        self._began = time.time()
+        self._saved = self._status()[0]
+        self._first: int | None = None
+        self.running: Running = commands.start("copy")
+
+    def wait_for(self, rows: float) -> int:
+        before = None
+        while not self.running.ended():
+            if (now := self._position()) is not None:
+                before = now if before is None else before
+                if now > before and now >= rows:
+                    return now
+            time.sleep(0.2)
+        self.running.finish()
+        sys.exit("The copy finished before every blow had landed. Give more --rows or fewer --kills.")
+
+    def kill(self, victim: str, random: Random) -> None:
+        coordinator = psutil.Process(self.running.process.pid)
+        family = coordinator.children(recursive=True)
+        workers = [each for each in family if not each.children()]
+        chosen = {
+            "whole tree": [coordinator, *family],
+            "coordinator": [coordinator],
+            "one worker": [random.choice(workers)],
+        }
+        for process in chosen[victim]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.running.finish(expected=3 if victim == "one worker" else -9)
+        deadline = time.monotonic() + _ORPHAN_SECONDS
+        while left := list(filter(_alive, family)):
+            if time.monotonic() > deadline:
+                for process in left:
+                    process.kill()
+                sys.exit(f"Workers were still running {_ORPHAN_SECONDS} s after the copy had ended ({victim} killed).")
+            time.sleep(0.05)
+
+    def _position(self) -> int | None:
+        """Roughly the rows read so far. A run's own count leaves out the tables that were complete when it began."""
+        if (rows := self._status()[1]) is None:
+            return None
+        self._first = rows if self._first is None else self._first
+        return max(self._saved + rows - self._first, 0)
+
+    def _status(self) -> tuple[int, int | None]:
+        """Rows that are checkpointed, and the count that this run shows, if it shows one yet."""
+        try:
+            (keyspace,) = status(self._directory).keyspaces
+        except InputError:
+            return 0, None
+        progress = keyspace.progress
+        showing = progress and progress.at > self._began and progress.activity == "copy"
+        return sum(table.copy.counts["read"] for table in keyspace.tables), progress.rows if showing else None
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

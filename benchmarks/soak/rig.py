@@ -1,0 +1,137 @@
+"""What the scenarios share: a seeded, durable source, and a rehearsal target with faults in front of a second node."""
+
+import json
+import sys
+import time
+import uuid
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from cassandra.cluster import Session
+from cassandra.policies import ConstantReconnectionPolicy
+
+from benchmarks.bench import note
+from benchmarks.soak.commands import Commands, Running, running
+from benchmarks.soak.compare import Comparison, comparer
+from benchmarks.soak.tables import EXPIRIES, TABLES, TYPES, Table
+from benchmarks.soak.writes import Writer
+from migrate.config.endpoint import Endpoint
+from migrate.rehearsal.local import Node, NodeSpec, local_nodes
+from tests.support.nodes import driver_session
+
+SETTLE_SECONDS = 2
+
+_TABLE_UNITS = 200_000
+_QUIET_BATCHES = {"batch_size_warn_threshold": "50KiB", "unlogged_batch_across_partitions_warn_threshold": 1000}
+
+
+@dataclass(frozen=True)
+class Backend:
+    host: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Rig:
+    options: Namespace
+    keyspace: str
+    source: Node
+    backend: Backend
+    source_session: Session
+    backend_session: Session
+    rehearsal: Running
+    scratch: Path
+
+    @property
+    def target(self) -> dict[str, Any]:
+        """The rehearsal's URL as `target`, and the variables that log in as `env`."""
+        return self.rehearsal.printed()[0]
+
+    @contextmanager
+    def migration(self, mode: str) -> Iterator[tuple[Commands, str]]:
+        """A playbook whose tables have been created, and its keyspace on the target, which is dropped afterwards."""
+        keyspace, options = f"{self.keyspace}_{mode}", self.options
+        playbook = self.scratch / f"{mode}.yaml"
+        keys = {
+            "source": self.source.url,
+            "target": self.target["target"],
+            "keyspace": self.keyspace,
+            "target_keyspace": keyspace,
+            "mode": mode,
+            "settle_seconds": SETTLE_SECONDS,
+            "workers": 2,
+            # Slow enough for every blow to land in a small copy. A large one never reaches this rate.
+            "write_units": max(round(options.rows / (4 + 1.5 * options.kills)), 1),
+        }
+        playbook.write_text(json.dumps(keys))
+        with ExitStack() as stack:
+            stack.callback(self.backend_session.execute, f"DROP KEYSPACE IF EXISTS {keyspace}")
+            commands = Commands(playbook, self.scratch / mode, self.target["env"], stack)
+            commands.run("create")
+            yield commands, keyspace
+
+    def compare(self, keyspace: str, tables: Sequence[Table] = TABLES) -> Comparison:
+        found = Comparison()
+        nodes = [(node.host, node.port) for node in (self.source, self.backend)]
+        with comparer(nodes, [self.keyspace, keyspace]) as sides:
+            for table in tables:
+                sides.compare(table.name, table.size(self.options.rows), EXPIRIES, found)
+        return found
+
+
+@contextmanager
+def seeded_rig(options: Namespace) -> Iterator[Rig]:
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="keyspaces-soak-")))
+        heap = "3g" if options.rows > 200_000 else "1g"
+        specs = [NodeSpec(heap=heap, durable=True, yaml=_QUIET_BATCHES)] + [NodeSpec(heap=heap)] * (not options.backend)
+        note("Starting Cassandra")
+        source, *started = stack.enter_context(local_nodes(*specs))
+        url = options.backend or started[0].url
+        backend = Backend(*Endpoint.parse(url).hosts[0])
+
+        flags = [
+            "--backend",
+            url,
+            "--peers",
+            3,
+            "--ddl-seconds",
+            0.1,
+            "--faults",
+            options.faults,
+            "--seed",
+            options.seed,
+        ]
+        units = ["--table-write-units", _TABLE_UNITS, "--table-read-units", _TABLE_UNITS]
+        rehearsal = stack.enter_context(running(["rehearse", *flags, *units], scratch, {}))
+
+        returning = ConstantReconnectionPolicy(0.5, None)
+        sessions = [
+            stack.enter_context(driver_session(node, reconnection_policy=returning)) for node in (source, backend)
+        ]
+        keyspace = f"soak_{uuid.uuid4().hex[:8]}"
+        note(f"Seeding {options.rows:,} rows")
+        _seed(sessions[0], keyspace, options.rows)
+        while not rehearsal.printed():
+            if rehearsal.ended():
+                rehearsal.finish()
+                sys.exit("The rehearsal target stopped before it was ready.")
+            time.sleep(0.1)
+        yield Rig(options, keyspace, source, backend, *sessions, rehearsal, scratch)
+
+
+def _seed(session: Session, keyspace: str, rows: int) -> None:
+    session.execute(
+        f"CREATE KEYSPACE {keyspace} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
+    )
+    for definition in TYPES:
+        session.execute(f"CREATE TYPE {keyspace}.{definition}")
+    writer = Writer(session, keyspace)
+    for table in TABLES:
+        session.execute(f"CREATE TABLE {keyspace}.{table.name} {table.definition}")
+        writer.in_batches((write for n in range(table.size(rows)) for write in table.row(n)), table.has_counters)
