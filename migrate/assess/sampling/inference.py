@@ -40,7 +40,10 @@ class Draw:
     def total(self, owners: Ints, values: Floats) -> Estimate:
         """The sum over all rows of a figure that was measured for some. `owners` index `widths`."""
         totals, variance = self._within(owners, values)
-        return self._extend(totals, variance, _unseen_tail(values, int(self.widths.sum()) - len(values)))
+        unmeasured = int(self.widths.sum()) - len(values)
+        # Even if all that were measured are alike, three in as many of the others may not be.
+        unlike = 3 * unmeasured / len(values) * float(values.mean())
+        return self._extend(totals, variance, max(_unseen_tail(values, unmeasured), unlike))
 
     def margin_of_mean(self, owners: Ints, values: Floats) -> float:
         residuals, within = self._within(owners, values - values.mean())

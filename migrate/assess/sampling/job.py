@@ -25,7 +25,7 @@ from migrate.load.scan import Scanner
 from migrate.load.side import Side
 from migrate.plan.table_plan import TablePlan
 from migrate.state.parquet import versioned
-from migrate.state.units import Receipt, WorkUnit
+from migrate.state.units import Cursor, Receipt, WorkUnit
 
 SAMPLE = "sample"
 ESTIMATES = "estimates"
@@ -67,7 +67,7 @@ class _Sampler:
         if job.rows:
             census = await take_census(self._reader.worker, job.source, tokens.split(job.stretches), job.rows)
             if census.share < 1 or census.draw.widths.sum() > job.rows:
-                receipts = self._some_rows(census)
+                receipts = self._some_rows(census, tokens)
         async for receipt in receipts:
             yield receipt
 
@@ -95,7 +95,7 @@ class _Sampler:
                 receipt.counts["read"] += len(rows)
             yield receipt
 
-    async def _some_rows(self, census: Census) -> AsyncGenerator[Receipt]:
+    async def _some_rows(self, census: Census, ring: TokenRange) -> AsyncGenerator[Receipt]:
         keys, size, lookup = census.picked, PageSize(self._reader.worker, self._job.source), Lookup(self._reader)
         ids = partition_ids(self._table, keys)
         leads = np.zeros(len(keys), bool)
@@ -110,6 +110,7 @@ class _Sampler:
             owners.append(np.searchsorted(census.ids, ids[some][found]))
             receipt.output(SIZES, rows)
             receipt.counts["read"] += len(rows)
+            receipt.cursor = Cursor(ring.token_at(at / len(keys)))  # for the progress line alone: nothing resumes
             yield receipt
             heaviest = max((batch.cells for batch, _ in placed), key=lambda cells: len(cells.data))
             size.succeeded(heaviest, time.monotonic() - began)
