@@ -45,8 +45,6 @@ def show_audit(result: AuditResult) -> None:
         _show_reads(result.reads)
     for line in result.notes:
         say(line)
-    if not result.statements:
-        say("No CQL was found. Statements from a query builder or a mapper show up only with --source.")
     counts = Counter(finding.severity for finding in result.findings)
     say(
         f"{_counted(result.statements, 'statement')}: {_counted(counts[Severity.BLOCKER], 'blocker')}, "

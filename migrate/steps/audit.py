@@ -50,6 +50,8 @@ def audit(
         notes += unread
         for statement, quotation in prepared:
             judge.item(statement or UncheckedString(), quotation)
+    if not judge.statements:
+        notes.append("No CQL was found. What a query builder or a mapper sends shows up only once it is prepared.")
     reads = sorted(judge.reads, key=lambda read: (read.file or "", read.line or 0))
     return AuditResult(judge.statements, sorted(dict.fromkeys(judge.findings), key=_order), reads, notes)
 

@@ -94,5 +94,6 @@ def test_the_toolkits_own_statements_are_left_out(cli, source, target, keyspace)
 def test_a_node_that_does_not_answer_is_named(source, keyspace):
     with connect(source.url) as session, dead_port() as port:
         session.members.append(replace(session.members[0], address=("127.0.0.1", port), host_id="gone"))
-        (note,) = audit([], session=session, keyspace=keyspace).notes
-    assert f"127.0.0.1:{port} were not read" in note
+        unread, nothing = audit([], session=session, keyspace=keyspace).notes
+    assert f"127.0.0.1:{port} were not read" in unread
+    assert nothing.startswith("No CQL was found.")

@@ -10,10 +10,11 @@ from migrate.assess.audit.expressions import Text
 from migrate.assess.audit.placeholders import HOLE
 
 _OBJECTS = r"keyspace|table|columnfamily|type|index|custom|materialized|function|aggregate|trigger|role|user|or"
-_CUT = rf"""["'`{{$%#<\\{HOLE}]"""  # where a string ends, or a placeholder starts
+_CUT = rf"""(?:["'`$%#<\\{HOLE}]|\{{\S)"""  # where a string ends, or a placeholder starts
 _OPENING = rf"""select\s+(?:(?:distinct|json)\s+)?(?:\*|\w*(?:{_CUT}|\s*[,(]|[.\[]\S|\s+(?:from|as)\b))
     | update\s+(?:[\w.]*{_CUT}|\S+\s+(?:set\b|using\b|{_CUT}))
     | delete\s+(?:from\b|\w*(?:{_CUT}|\s*,|[.\[]\S|\s+from\b))
+    | (?-i:SELECT)\s | (?:select|update|delete|insert|truncate)(?:\\n|["'`]\s*[+."'])
     | insert\s+into\b | truncate\s | begin\s+(?:\w+\s+)?batch\b
     | (?:create|alter|drop)\s+(?:{_OBJECTS})\b | (?:grant|revoke)\s+\w+\s+(?:permissions?\s+)?on\b"""
 _FLAGS = re.IGNORECASE | re.VERBOSE

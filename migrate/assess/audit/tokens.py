@@ -8,6 +8,7 @@ import html
 import re
 from collections.abc import Iterator
 from enum import Enum
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def without_comments(text: str, lexed: Lexed) -> str:
     """The text with comments and documentation blanked, and everything else where it was."""
     parts, end = [], 0
     for offset, kind, value in lexed:
-        if _is_comment(kind) or kind in String.Doc:
+        if _is_comment(kind) or _is(kind, String.Doc):
             parts += [text[end:offset], re.sub(r"[^\n]", " ", value)]
             end = offset + len(value)
     return "".join([*parts, text[end:]])
@@ -70,13 +71,13 @@ def code_tokens(lexed: Lexed, language: Language) -> list[Token]:
         offset, kind, value = lexed[at]
         # Python's lexer takes any triple-quoted string that starts a line for documentation.
         is_argument = value.endswith(('"', "'")) and bool(tokens) and tokens[-1].text in ("(", "[", ",", "=", "+")
-        if kind in String.Doc and is_argument:
+        if _is(kind, String.Doc) and is_argument:
             tokens.append(Token(Kind.STRING, _decoded(value, language), offset))
-        elif _is_string(kind) and kind not in String.Delimiter:
+        elif _is_string(kind) and not _is(kind, String.Delimiter):
             raw, at = _whole_string(lexed, at, language)
-            tokens.append(Token(Kind.STRING, raw if kind in String.Heredoc else _decoded(raw, language), offset))
+            tokens.append(Token(Kind.STRING, raw if _is(kind, String.Heredoc) else _decoded(raw, language), offset))
             continue
-        elif not _is_comment(kind) and kind not in String.Doc:
+        elif not _is_comment(kind) and not _is(kind, String.Doc):
             if tokens and tokens[-1].kind is Kind.SYMBOL and tokens[-1].offset + len(tokens[-1].text) == offset:
                 _, symbol, offset = tokens.pop()  # some lexers give `+=` a character at a time
                 value = symbol + value
@@ -106,20 +107,25 @@ def markup_values(lexed: Lexed, language: Language) -> Iterator[Token]:
         yield Token(Kind.STRING, text, pieces[0][0] + len(raw) - len(raw.lstrip()))
 
 
+@cache
+def _is(kind: _TokenType, *families: _TokenType) -> bool:
+    return any(kind[: len(family)] == family for family in families)
+
+
 def _is_comment(kind: _TokenType) -> bool:
-    return kind in Comment and kind not in Comment.Preproc
+    return _is(kind, Comment) and not _is(kind, Comment.Preproc)
 
 
 def _is_string(kind: _TokenType) -> bool:
-    return kind in String and not any(kind in other for other in (String.Doc, String.Symbol, String.Regex))
+    return _is(kind, String) and not _is(kind, String.Doc, String.Symbol, String.Regex)
 
 
 def _is_value(kind: _TokenType, value: str, language: Language) -> bool:
     if language.name == "xml":
-        return kind not in Name.Tag and kind not in Name.Attribute
+        return not _is(kind, Name.Tag, Name.Attribute)
     if language.name == "properties":
-        return kind in String or (value.isspace() and "\n" not in value)
-    return kind in Literal or kind in Name.Constant or kind in Name.Variable or value.isspace()
+        return _is(kind, String) or (value.isspace() and "\n" not in value)
+    return _is(kind, Literal, Name.Constant, Name.Variable) or value.isspace()
 
 
 def _whole_string(lexed: Lexed, at: int, language: Language) -> tuple[str, int]:
@@ -129,13 +135,13 @@ def _whole_string(lexed: Lexed, at: int, language: Language) -> tuple[str, int]:
     first = lexed[at][1]
     while at < len(lexed):
         _, kind, value = lexed[at]
-        if kind in String.Interpol and value.endswith("{"):
+        if _is(kind, String.Interpol) and value.endswith("{"):
             parts.append(value if depth else OPEN)
             depth += 1
-        elif depth and kind in String.Interpol and value.endswith("}"):
+        elif depth and _is(kind, String.Interpol) and value.endswith("}"):
             depth -= 1
             parts.append(value if depth else CLOSE)
-        elif first in String.Heredoc and kind not in String.Heredoc:
+        elif _is(first, String.Heredoc) and not _is(kind, String.Heredoc):
             break
         elif depth or _is_string(kind) or _is_variable_in_string(lexed, at, language):
             parts.append(value)
@@ -147,10 +153,10 @@ def _whole_string(lexed: Lexed, at: int, language: Language) -> tuple[str, int]:
 
 def _is_variable_in_string(lexed: Lexed, at: int, language: Language) -> bool:
     """`$name` in Kotlin, Scala or a shell. Kotlin's lexer also calls a string that is one word a name."""
-    return lexed[at][1] in Name and (
+    return _is(lexed[at][1], Name) and (
         lexed[at - 1][2] == "$"
         or (language.name == "bash" and lexed[at][2].startswith("$"))
-        or (language.name == "kotlin" and at + 1 < len(lexed) and lexed[at + 1][1] in String)
+        or (language.name == "kotlin" and at + 1 < len(lexed) and _is(lexed[at + 1][1], String))
     )
 
 

@@ -29,6 +29,21 @@ def test_english_logs_and_sql_are_not_statements(audited, line):
     assert (result.statements, result.findings) == (0, [])
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        'q = "SELECT" + " count(*) FROM t"',
+        r'q = "select\ncount(*) from t"',
+        'q = "SELECT a + b, max(c) FROM t"',
+        'q = "/* hint */ delete v from t where k in ?"',
+        'q = f"update {table} set v = 1 where k in ?"',
+        'q = "truncate users"',
+    ],
+)
+def test_a_statement_alone_in_its_file_is_not_passed_over(audited, code):
+    assert audited({"a.py": code}, "CREATE TABLE users (k int PRIMARY KEY)").exit_code == 1
+
+
 def test_a_file_that_names_no_database_goes_with_its_neighbours(audited):
     result = audited(
         {
