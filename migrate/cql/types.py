@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from migrate.cql.quoting import quote_name, quote_text
 
@@ -52,6 +53,11 @@ class CqlType:
     def is_undefined(self) -> bool:
         """Whether this names a user type whose definition was not found."""
         return self.name == "udt" and not self.fields
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The name of this type and of each one inside it."""
+        return frozenset(part.name for part in self.walk())
 
     def user_types(self) -> Iterator[str]:
         """The user types that this type's CQL names, without looking into their fields."""

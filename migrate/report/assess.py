@@ -87,7 +87,7 @@ def show_assess(result: AssessResult) -> None:
         say(f"  Monthly:      {money(monthly.on_demand)}, for storage alone; give --workload for the requests")
     else:
         say(f"  Monthly:      {money(monthly.on_demand)} on demand, {money(monthly.provisioned)} provisioned")
-    say(f"  One-off:      {money(assessment.one_off.total)} to copy and verify")
+    say(f"  Copy, verify: {money(assessment.one_off.total)}")
     faster = f", or {period(raised.seconds)} pre-warmed at raised quotas" if usual.seconds.value > 600 else ""
     say(f"  Copy time:    {period(usual.seconds)}{faster}")
     if connections := assessment.connections:

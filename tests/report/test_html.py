@@ -93,3 +93,10 @@ def test_the_page_is_one_file_and_holds_no_markup_of_the_user(report):
     text = report.read_text()
     assert not re.search(r"<(?:link|img|iframe)\b|<script src|url\(|@import", text)
     assert html.escape(MARKUP) in text
+
+
+def test_a_table_whose_type_is_blocked_is_not_ready(tmp_path):
+    assess_files(tmp_path, f"USE k; CREATE TYPE u ({'f' * 200} int); CREATE TABLE t (k int PRIMARY KEY, v frozen<u>);")
+    text = (tmp_path / "out" / "report.html").read_text()
+    assert "Tables affected: 1 of 1." in text
+    assert ">ready<" not in text

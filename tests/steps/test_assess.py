@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -90,6 +91,21 @@ def test_every_real_schema_is_assessed(corpus, tmp_path):
         result = assess(Request(schema=[corpus / name for name in names]), tmp_path)
         counts = json.loads(json.dumps(result.to_json()))["counts"]
         assert counts == {name: int(row[name]) for name in counts}, row["file"]
+
+
+def test_the_rehearsal_target_takes_the_script(tmp_path, rehearse, keyspace_name):
+    assess_files(
+        tmp_path,
+        """CREATE TYPE spot (near vector<float, 2>);
+        CREATE TABLE "_places" (k int PRIMARY KEY, at spot) WITH cdc = true AND default_time_to_live = 60;
+        CREATE INDEX ON "_places" (at);""",
+        keyspace=keyspace_name,
+    )
+    session = rehearse(ddl_seconds=0).session
+    for statement in re.findall(r"(?ms)^CREATE .*?;", (tmp_path / "out" / "target.cql").read_text()):
+        session.execute(statement)
+    query = f"SELECT default_time_to_live FROM system_schema_mcs.tables WHERE keyspace_name = '{keyspace_name}'"
+    assert list(map(tuple, session.execute(query))) == [(60,)]
 
 
 @pytest.fixture

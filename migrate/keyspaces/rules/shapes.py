@@ -21,7 +21,7 @@ def members(owner: Table | UserType) -> tuple[tuple[str, CqlType], ...]:
 
 def members_holding(owner: Table | UserType, kinds: Collection[str]) -> dict[str, CqlType]:
     """The columns or fields that hold one of these kinds of value, however deep inside."""
-    return {name: kind for name, kind in members(owner) if any(part.name in kinds for part in kind.walk())}
+    return {name: kind for name, kind in members(owner) if not kind.names.isdisjoint(kinds)}
 
 
 def listed(typed: Mapping[str, CqlType]) -> str:

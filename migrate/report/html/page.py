@@ -8,12 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from migrate.assess.assessment import TableAssessment
 from migrate.assess.connections import PLANNED_REQUESTS
 from migrate.assess.costs import COPY_UTILISATION, HOURS_A_MONTH
 from migrate.assess.figure import Figure, figure
 from migrate.cql.schema import Schema, Table
 from migrate.keyspaces.quotas import TARGET_UTILISATION
-from migrate.keyspaces.rules import Finding, all_rules
+from migrate.keyspaces.rules import Finding, Severity, all_rules
 from migrate.report import wording
 from migrate.report.assess import AssessResult
 from migrate.report.html.charts import histogram, share
@@ -43,10 +44,18 @@ def render_report(result: AssessResult) -> str:
             tables=tables,
             anchors={table.name: f"table-{place}" for place, table in enumerate(tables)},
             findings_of=findings,
+            statuses={table.name: _status(table, findings[table.name]) for table in tables},
             definitions=definitions,
             today=date.today(),
         )
     )
+
+
+def _status(table: TableAssessment, findings: list[Finding]) -> str:
+    """A table that is left out for a fault in one of its types has no finding of its own."""
+    if table.target is None:
+        return Severity.BLOCKER
+    return findings[0].severity if findings and findings[0].severity is not Severity.INFO else "clear"
 
 
 def _built_on(schema: Schema) -> dict[str, list[Any]]:
