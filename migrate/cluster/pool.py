@@ -96,8 +96,12 @@ class Pool:
             try:
                 ids.append((await connection.prepare(statement.cql)).id)
             except RequestError as error:
-                unsent = RequestError(ErrorCode.UNPREPARED, error.message)
-                return {row: error if which == index else unsent for row, which in enumerate(bound.which.tolist())}
+                failed = (bound.which == index) | (connection.failure is not None)
+                rest = np.flatnonzero(~failed)
+                others = await self.execute(bound[rest], keep_results=keep_results) if len(rest) else {}
+                return dict.fromkeys(np.flatnonzero(failed).tolist(), error) | {
+                    int(rest[at]): reply for at, reply in others.items()
+                }
         frames = await connection.burst(
             lambda stream: splice(bound, ids, cuts, connection.version, stream).data,
             len(cuts) - 1,

@@ -14,6 +14,7 @@ from migrate.cql.schema import Column
 from migrate.cql.types import CqlType
 
 _MAY_BE_EMPTY = frozenset({"text", "ascii", "blob"})
+_PLAIN_NUMBERS = frozenset({"float", "double", "int", "bigint"})
 _MAPPED_IPV4 = 0xFFFF  # after eight zero bytes
 
 
@@ -43,6 +44,8 @@ def changed_by_binding(cells: Cells, type: CqlType) -> Bools:
         odd |= changed_by_binding(values, member) | (_shortest(values, member).lengths != values.lengths)
         if member.name not in _MAY_BE_EMPTY:
             odd |= values.lengths == 0
+        if member.name == "vector" and member.args[0].name not in _PLAIN_NUMBERS:
+            odd[:] = True  # its elements are re-encoded too, and such a type is too rare to look inside
         if member.name == "boolean":
             odd |= values.integers() >> 1 != 0
     return sum_groups(odd.astype(np.int64), counts) > 0 if odd.any() else np.zeros(len(cells), bool)

@@ -48,12 +48,12 @@ class Capacity:
     _EPOCH_WRITES = 50
     _LEAST_RATE = 1.0
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, now: float) -> None:
         self.bucket = Bucket(rate)
-        self.throttled_at = -math.inf
+        self.was_throttled = False
         self._growth = 0.25  # per epoch
         self._shares: deque[float] = deque([0.0], maxlen=9)
-        self._begin_epoch(time.monotonic())
+        self._begin_epoch(now)
 
     def observe(self, accepted: int, throttled: int, now: float) -> None:
         """Count write units whose replies have come."""
@@ -70,7 +70,7 @@ class Capacity:
                 self.bucket.rate if self.bucket.waited > elapsed / 2 else min(answered / elapsed, self.bucket.rate)
             )
             self.bucket.rate = max(offered * max(0.97 * (1 - share), 0.1), self._LEAST_RATE)
-            self.throttled_at = now
+            self.was_throttled = True
             self._growth = 0.005
         elif self.bucket.waited > elapsed / 2:
             self.bucket.rate *= 1 + self._growth

@@ -57,7 +57,7 @@ class Coordinator:
         self._own_budget = budget or math.inf
         self._budget = Bucket(self._own_budget)
         self._reads = Bucket(reads or math.inf)
-        self._capacities = {each.task.table: Capacity(each.write_units) for each in assignments}
+        self._capacities = {each.task.table: Capacity(each.write_units, time.monotonic()) for each in assignments}
         self._going = asyncio.Event()
         self._going.set()
 
@@ -67,6 +67,9 @@ class Coordinator:
 
     def steer(self, control: Control) -> None:
         self._budget.rate = control.write_units or self._own_budget
+        for capacity in self._capacities.values():
+            if control.write_units and not capacity.was_throttled:
+                capacity.bucket.rate = max(capacity.bucket.rate, control.write_units)
         if control.paused and not self.outcome.stopping:
             self._going.clear()
         else:
@@ -82,7 +85,7 @@ class Coordinator:
         elif self._budget.busy:
             reason = "the write-unit budget"
         elif held:
-            throttled = any(capacity.throttled_at > -math.inf for capacity in held)
+            throttled = any(capacity.was_throttled for capacity in held)
             reason = "target write capacity" if throttled else "ramping up"
         return self._gauge.read(reason)
 

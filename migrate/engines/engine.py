@@ -65,7 +65,7 @@ class Engine:
         try:
             outcome = self._loop.run(self._run(activity, assignments))
         finally:
-            self._watch(None)
+            self._between_passes()
         if then:
             then(outcome)
         if outcome.interrupted:
@@ -87,7 +87,7 @@ class Engine:
                 self._show(Progress(activity, seconds_left=left))
                 time.sleep(min(left, _TICK_SECONDS))
         finally:
-            self._watch(None)
+            self._between_passes()
 
     async def _run(self, activity: str, assignments: Sequence[Assignment]) -> Outcome:
         playbook, limits = self._playbook, self._playbook.source_limits
@@ -112,8 +112,15 @@ class Engine:
                 self._show(coordinator.progress())
         return coordinator.finish()
 
+    def _between_passes(self) -> None:
+        self._watch(None)
+        self._publish(Progress("working on what has been read"))
+
     def _show(self, progress: Progress) -> None:
         self._watch(progress)
+        self._publish(progress)
+
+    def _publish(self, progress: Progress) -> None:
         with suppress(MigrateError):  # a full disk is for the next checkpoint to report
             live.publish(self.journal.folder, progress)
 

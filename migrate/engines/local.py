@@ -60,7 +60,7 @@ def fork_workers(descriptors: list[int], modules: list[str]) -> None:
         if os.fork() == 0:
             for later in descriptors[index + 1 :]:
                 os.close(later)
-            uvloop.run(_serve(socket.socket(fileno=descriptor)))
+            uvloop.run(_serve_and_exit(socket.socket(fileno=descriptor)))
         os.close(descriptor)
     for _ in descriptors:
         os.wait()
@@ -75,11 +75,15 @@ class _Door:
         await Worker(self._link, orders).run()
 
 
-async def _serve(connection: socket.socket) -> None:
+async def serve(connection: socket.socket) -> None:
+    link = await Link.over(connection)
+    link.handler = _Door(link)
+    await link.serve()
+
+
+async def _serve_and_exit(connection: socket.socket) -> None:
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # whatever matters reaches the coordinator
     try:
-        link = await Link.over(connection)
-        link.handler = _Door(link)
-        await link.serve()
+        await serve(connection)
     finally:
         os._exit(0)

@@ -68,9 +68,11 @@ class Worker:
     @asynccontextmanager
     async def reading(self, rows: int, *, source: bool, what: str | None = None) -> AsyncIterator[None]:
         """Leave to read this many rows, within the limits that the playbook sets on the source."""
-        with self.waiting("the source's limit on rows"):
-            await self._link.call("may_read", rows if source else 0)
-        with self.waiting(what or ("source reads" if source else "target reads")):
+        what = what or ("source reads" if source else "target reads")
+        limited = source and self.orders.rows_per_second
+        with self.waiting("source_limits" if limited else what):
+            await self._link.call("may_read", rows if limited else 0)
+        with self.waiting(what):
             async with self._scans[source]:
                 yield
 

@@ -89,7 +89,12 @@ class CounterWriter(Writer):
         rows = rows[picks]
         bound: Bound = shapes.bind(cells[picks], chosen[picks])
         sent = await self._sender.send(
-            bound, np.full(len(rows), NEVER), units[rows], batch[rows].partitions(), batched=False
+            bound,
+            np.full(len(rows), NEVER),
+            units[rows],
+            batch[rows].partitions(),
+            read_at=batch.read_at,
+            batched=False,
         )
         written.note(batch, rows, sent)
         return {int(rows[index]): error for index, error in sent.errors.items()}

@@ -91,7 +91,9 @@ class Delivery:
             picks = slice(None) if picked.all() else picked
             rows, expiries = stage.rows[picks], stage.expiries[picks]
             bound = replace(stage.bound[picks], timestamps=self._stamps[rows])
-            sent = await self._sender.send(bound, expiries, self._units[rows], self._partitions[rows], batched=batched)
+            sent = await self._sender.send(
+                bound, expiries, self._units[rows], self._partitions[rows], read_at=self._batch.read_at, batched=batched
+            )
             self._written.note(self._batch, rows, sent)
             if number == 0:
                 self._written.expired.update(rows[sent.expired].tolist())

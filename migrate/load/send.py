@@ -16,10 +16,10 @@ from migrate.keyspaces import limits
 from migrate.load.pace import PartitionPacer
 from migrate.load.side import Side
 from migrate.wire.messages import RequestError
-from migrate.wire.splice import TIMESTAMP, Bound
+from migrate.wire.splice import Bound
 
 _EARLY_SECONDS = 0.05  # a write may go this much before its partition's turn, so that they go in bunches
-_STALE_SECONDS = 3600  # the service refuses timestamps from two days back
+_STALE_SECONDS = 3600  # well inside the two days after which the service refuses a timestamp
 
 
 class StaleReadError(Exception):
@@ -52,7 +52,9 @@ class Sender:
     def patience(self) -> Patience:
         return Patience(f"write to {self.target.label}", self.worker.orders.retry_seconds)
 
-    async def send(self, bound: Bound, expiries: Ints, units: Ints, partitions: Hashes, *, batched: bool) -> Sent:
+    async def send(
+        self, bound: Bound, expiries: Ints, units: Ints, partitions: Hashes, *, read_at: float, batched: bool
+    ) -> Sent:
         sent = Sent()
         order, due = np.arange(len(bound)), np.zeros(len(bound))
         if self._pacer:
@@ -73,14 +75,17 @@ class Sender:
                 affordable = np.searchsorted(spent, spent[at] + self._grant, "right") - 1
                 end = max(int(min(affordable, np.searchsorted(due, time.monotonic() + _EARLY_SECONDS))), at + 1)
                 await self._take(int(spent[end] - spent[at]))
+            if time.time() - read_at > _STALE_SECONDS:
+                self.worker.written(int(spent[end] - spent[at]))
+                break
             span = slice(at, end)
             flight = self._fly(bound[span], expiries[span], units[span], order[span], batched, sent)
             flights.append(asyncio.create_task(flight))
             at = end
         with self.worker.waiting("target replies"):
-            for result in await asyncio.gather(*flights, return_exceptions=True):
-                if result is not None:
-                    raise result
+            await asyncio.gather(*flights)
+        if at < len(bound):
+            raise StaleReadError
         return sent
 
     async def _take(self, units: int) -> None:
@@ -92,8 +97,6 @@ class Sender:
         taken = int(units.sum())
         try:
             now = time.time()
-            if TIMESTAMP in bound.statements[0].slots and bound.timestamps.min() < (now - _STALE_SECONDS) * 1e6:
-                raise StaleReadError
             if expiries.min() < NEVER:
                 ttls = np.minimum(expiries - int(now), limits.MAX_TTL_SECONDS)
                 bound = replace(bound, ttls=np.where(expiries == NEVER, 0, ttls))

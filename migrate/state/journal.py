@@ -23,7 +23,7 @@ from migrate.state.files import disk_error, file_name, replacing
 from migrate.state.units import Cursor, KeyList, OutputFile, Receipt, Tally, Task, WorkUnit, share_done
 
 VERSION = 1
-_FILE = "journal.sqlite"
+_FILE, _LOCK = "journal.sqlite", "lock"
 _TABLES = f"""
     CREATE TABLE facts (tbl TEXT, name TEXT, value TEXT, PRIMARY KEY (tbl, name));
     CREATE TABLE units (id INTEGER PRIMARY KEY AUTOINCREMENT, task TEXT, tbl TEXT, work TEXT, receipt TEXT);
@@ -43,13 +43,21 @@ def state_folders(directory: Path) -> list[Path]:
     return sorted(path.parent for path in directory.glob(f"state/*/{_FILE}"))
 
 
+def is_running(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK, timeout=0.1):
+            return False
+    except Timeout:
+        return True
+
+
 @contextmanager
 def open_journal(directory: Path, keyspace: str) -> Iterator[Journal]:
     """The journal, made if it is new, for this process alone."""
     folder = state_folder(directory.absolute(), keyspace)
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        lock = FileLock(folder / "lock", blocking=False).acquire()
+        lock = FileLock(folder / _LOCK, timeout=1).acquire()  # `is_running` holds it for an instant
     except Timeout:
         raise InputError(
             f"Another run is already moving {keyspace} in {directory}. Watch it with `status`, or stop it first."

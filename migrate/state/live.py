@@ -1,13 +1,10 @@
 """How another terminal sees and steers a run: two small files in its state folder, of no use once it has ended."""
 
 import json
-import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from migrate.state.files import replacing
-
-_STALE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,6 @@ class Progress:
     throttles: int = 0
     seconds_left: float | None = None
     held_by: str | None = None
-    at: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
@@ -43,13 +39,11 @@ def withdraw(folder: Path) -> None:
         _path(folder, kind).unlink(missing_ok=True)
 
 
-def read_progress(folder: Path) -> Progress | None:
-    """None unless a run is alive."""
+def read_progress(folder: Path) -> Progress:
     try:
-        progress = Progress(**json.loads(_path(folder, Progress).read_bytes()))
+        return Progress(**json.loads(_path(folder, Progress).read_bytes()))
     except (FileNotFoundError, ValueError):
-        return None
-    return progress if time.time() - progress.at < _STALE_SECONDS else None
+        return Progress("starting")
 
 
 def read_control(folder: Path) -> Control:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from migrate.errors import InputError
 from migrate.report.status import KeyspaceStatus, StatusResult, TableStatus
 from migrate.state import live
-from migrate.state.journal import Journal, state_folders
+from migrate.state.journal import Journal, is_running, state_folders
 from migrate.state.live import Control
 from migrate.state.units import COPY, Task
 
@@ -21,7 +21,7 @@ def pace(
     directory: Path, keyspace: str | None = None, *, paused: bool | None = None, write_units: int | None = None
 ) -> StatusResult:
     """Change a running step's budget, or pause it. The change takes hold within a second, and ends with the step."""
-    running = [folder for folder in _folders(directory, keyspace) if live.read_progress(folder)]
+    running = [folder for folder in _folders(directory, keyspace) if is_running(folder)]
     if not running:
         raise InputError(f"Nothing is running in {directory}. Give the --dir of the run.")
     if len(running) > 1:
@@ -41,7 +41,7 @@ def _folders(directory: Path, keyspace: str | None) -> list[Path]:
 
 
 def _keyspace_status(folder: Path) -> KeyspaceStatus:
-    progress = live.read_progress(folder)
+    progress = live.read_progress(folder) if is_running(folder) else None
     with closing(Journal(folder)) as journal:
         tables = []
         for name in journal.tables():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from migrate.load.counters import writer_for
 from migrate.load.lookup import Chunk, Lookup
 from migrate.load.reader import Reader
 from migrate.load.scan import Scanner
+from migrate.load.send import StaleReadError
 from migrate.load.side import Side
 from migrate.plan.table_plan import TablePlan
 from migrate.state import parquet, rows
@@ -101,8 +103,11 @@ class _Rechecker:
     async def run(self, unit: WorkUnit) -> AsyncGenerator[Receipt]:
         assert isinstance(unit.work, KeyList)
         for chunk in self._source.chunks(unit.work, unit.cursor, self._target):
-            receipt = Receipt(chunk.cursor)
-            await self._handle(chunk, await self._look(chunk, receipt), receipt)
+            while True:
+                receipt = Receipt(chunk.cursor)
+                with suppress(StaleReadError):
+                    await self._handle(chunk, await self._look(chunk, receipt), receipt)
+                    break
             receipt.counts["read"] += len(chunk.keys)
             yield receipt
         yield Receipt(done=True)

@@ -74,8 +74,8 @@ class Join:
         return int(count)
 
     def suspects(self, *queries: str) -> Iterator[pa.Table]:
-        union = " UNION ALL ".join(queries)
-        return self._rows(f"SELECT static, key, bool_or(rewrite) AS rewrite FROM ({union}) GROUP BY ALL ORDER BY ALL")
+        union, order = " UNION ALL ".join(queries), "ORDER BY static DESC, key"  # statics first, as in a copy
+        return self._rows(f"SELECT static, key, bool_or(rewrite) AS rewrite FROM ({union}) GROUP BY ALL {order}")
 
     def rest(self, name: str, without: str) -> Iterator[pa.Table]:
         """Fingerprints that have not expired, and whose keys are not in another set."""

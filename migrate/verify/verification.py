@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from migrate.load.side import Side
 from migrate.state import parquet, rows
 from migrate.state.files import file_name
 from migrate.state.fingerprints import FINGERPRINTS
+from migrate.state.journal import Journal, state_folders
 from migrate.state.rows import REJECTS
 from migrate.state.units import COPY, Task
 from migrate.verify import suspects
@@ -152,6 +154,8 @@ class Verification:
     def _may_delete(self, check: TableCheck, extra: int) -> bool:
         if check.ranges_read < check.ranges or self._passes.errors[check.name]:
             check.notes.append("extra rows were kept, because deleting needs complete scans of both sides")
+        elif other := self._other_filler(check.name):
+            check.notes.append(f"extra rows were kept, because {other} is copied into the same table")
         elif extra > _MOST_DELETED * (check.target_rows or 0) and not self._request.yes:
             check.notes.append(
                 f"{extra:,} extra rows were kept, because they are over 1% of the table. If this playbook alone fills "
@@ -160,6 +164,16 @@ class Verification:
         else:
             return True
         return False
+
+    def _other_filler(self, name: str) -> str | None:
+        """A table of another keyspace that this directory has copied into the same target table."""
+        ours = self._pairs[name].pins["target table id"]
+        for folder in set(state_folders(self._journal.directory)) - {self._journal.folder}:
+            with closing(Journal(folder)) as journal:
+                for table in journal.tables():
+                    if journal.facts(table).get("pins", {}).get("target table id") == ours:
+                        return table
+        return None
 
     def _conclude(self, check: TableCheck, findings: Findings) -> None:
         check.errors = self._passes.errors[check.name]
