@@ -65,4 +65,4 @@ def show_demo(result: DemoResult) -> None:
         say("The demo did not end as expected.", "bold red")
     say("The target was the local rehearsal target, a model of Amazon Keyspaces. Nothing was sent to AWS.")
     say(f"Report: {result.report}")
-    say(f"Rewritten schema, samples and rejected rows: {result.directory}")
+    say(f"Samples, rejected rows and differences: {result.directory}")

@@ -57,7 +57,7 @@ def _outcome(name: str, seeded: Seeded, result: RunResult, backend: Session) -> 
     rejected = stored = differing = None
     if copied := result.results.get(Step.COPY):
         rejected = next(each.tally.counts["rejected"] for each in copied.tables if each.name == name)
-        stored = backend.query(f"SELECT count(*) FROM {name}")[0]["count"]
+        stored = len(backend.query(f"SELECT (int) 1 FROM {name}"))  # count(*) can time out on a busy machine
     if verified := result.results.get(Step.VERIFY):
         differing = next((differences(each) for each in verified.tables if each.name == name and each.complete), None)
     return DemoTable(name, seeded.rows, seeded.oversized, rejected, stored, differing)
