@@ -126,7 +126,7 @@ class Engine:
 
     @contextmanager
     def _draining_on_signals(self, coordinator: Coordinator) -> Iterator[None]:
-        """The first signal lets pages in flight finish. The second drops the workers, which is as safe but redoes more."""
+        """The first signal lets pages in flight finish. The second drops the workers: as safe, but more is redone."""
         loop = asyncio.get_running_loop()
 
         def stop() -> None:

@@ -16,6 +16,7 @@ from migrate.wire.messages import RequestError
 
 _MOST_STRIKES = 12  # failures of one row at moments when others succeed
 _MOST_RESTARTS = 200  # of a row whose list takes so many statements that one of them always fails
+_MOST_LATE_ROUNDS = 2
 _WHOLESALE = 20  # this many rows refused, and none taken, is a fault of the table
 
 
@@ -57,6 +58,8 @@ class Delivery:
         self._partitions: Hashes = batch.partitions()
         self._stamps = np.full(len(batch), int(stamp * 1e6))
         self._next_stage = np.zeros(len(batch), np.int64)
+        self._late: set[int] = set()
+        self._second_chances = _MOST_LATE_ROUNDS
         self._strikes: Counter[int] = Counter()
         self._restarts: Counter[int] = Counter()
 
@@ -74,6 +77,7 @@ class Delivery:
             batched = False
             todo = np.zeros(len(todo), bool)
             todo[list(errors)] = True
+            self._add_late(todo)
             if passing := next((error for error in errors.values() if error.code in PASSING), None):
                 with sender.worker.waiting(f"retrying after {passing.message[:80]}"):
                     await patience.wait(passing)
@@ -98,6 +102,7 @@ class Delivery:
             if number == 0:
                 self._written.expired.update(rows[sent.expired].tolist())
                 going[rows[sent.expired]] = False
+            self._late.update(rows[sent.late].tolist())
             for index, error in sent.errors.items():
                 row = int(rows[index])
                 errors[row] = error
@@ -117,6 +122,15 @@ class Delivery:
             elif self._strikes[row] >= _MOST_STRIKES or self._restarts[row] >= _MOST_RESTARTS:
                 self._written.rejected[row] = f"the target kept failing on it while it took other rows: {error}"
         return {row: error for row, error in errors.items() if row not in self._written.rejected}
+
+    def _add_late(self, todo: Bools) -> None:
+        """Write again the rows whose expiry may have slipped on the way, unless the target is always that slow."""
+        late = list(self._late - self._written.rejected.keys())
+        self._late.clear()
+        if late and self._second_chances:
+            self._second_chances -= 1
+            todo[late] = True
+            self._next_stage[late] = 0
 
     def _add_witness(self, todo: Bools) -> None:
         """Send one delivered row again, which is harmless, to tell a failing row from a failing target."""

@@ -19,6 +19,7 @@ from migrate.wire.messages import RequestError
 from migrate.wire.splice import Bound
 
 _EARLY_SECONDS = 0.05  # a write may go this much before its partition's turn, so that they go in bunches
+_LATE_SECONDS = 5
 _STALE_SECONDS = 3600  # well inside the two days after which the service refuses a timestamp
 
 
@@ -32,6 +33,7 @@ class Sent:
 
     errors: dict[int, RequestError] = field(default_factory=dict)
     expired: list[int] = field(default_factory=list)
+    late: list[int] = field(default_factory=list)  # with a TTL, which may have begun to count much later than it should
     counts: Counter[str] = field(default_factory=Counter)
     held: int | None = None  # a write that waited long for its partition
 
@@ -106,6 +108,8 @@ class Sender:
             errors = await self._pool.execute(bound, batched=batched) if len(bound) else {}
         finally:
             self.worker.written(taken)
+        if time.time() - now > _LATE_SECONDS:
+            sent.late += places[bound.ttls > 0].tolist()
         accepted = int(units.sum())
         for index, error in errors.items():
             assert isinstance(error, RequestError)

@@ -63,7 +63,7 @@ class _Fingerprinter:
 
 @dataclass(frozen=True)
 class RecheckJob:
-    """Reads suspects on both sides. One that differs is confirmed once neither side has changed for `steady_seconds`."""
+    """Reads suspects on both sides. A difference is confirmed once neither has changed for `steady_seconds`."""
 
     plan: TablePlan
     source: Side
