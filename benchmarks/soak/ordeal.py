@@ -17,7 +17,8 @@ from migrate.steps.status import status
 RESTART = "source restart"
 
 _VICTIMS = "whole tree", "coordinator", "one worker"
-_FIRST, _LAST = 0.02, 0.8  # shares of the rows between which blows fall
+_ROWS_IN_FLIGHT = 200_000  # an allowance: rows are counted a page at a time, so the last of them arrive all at once
+_SECONDS_PER_BLOW = 4
 _ORPHAN_SECONDS = 20
 
 
@@ -28,28 +29,28 @@ def copy_through(
     blows = [_VICTIMS[number % len(_VICTIMS)] for number in range(kills)]
     random.shuffle(blows)
     blows.insert(random.randrange(kills // 2 + 1), RESTART)
-    stride = (_LAST - _FIRST) / len(blows)
-    copy = _Copy(commands)
+    stride = max(0.4 * rows, 0.95 * rows - _ROWS_IN_FLIGHT) / len(blows)
+    slowly = "--write-units", rows // (_SECONDS_PER_BLOW * len(blows)) + 1  # or a small copy would outrun the blows
+    copy = _Copy(commands, *slowly)
     for number, blow in enumerate(blows):
-        reached = copy.wait_for(rows * (_FIRST + stride * (number + random.random())))
+        reached = copy.wait_for(stride * (number + random.random()))
         time.sleep(random.uniform(0, 0.3))  # progress is published on the beat that checkpoints are made on
         note(f"  {blow} at about {reached:,} rows")
         if blow == RESTART:
             restart_source()
         else:
             copy.kill(blow, random)
-            copy = _Copy(commands)
+            copy = _Copy(commands, *slowly) if number + 1 < len(blows) else _Copy(commands)
     copy.running.finish()
     return Counter(blows)
 
 
 class _Copy:
-    def __init__(self, commands: Commands) -> None:
+    def __init__(self, commands: Commands, *flags: object) -> None:
         self._directory = commands.directory
-        self._began = time.time()
         self._saved = self._status()[0]
         self._first: int | None = None
-        self.running: Running = commands.start("copy")
+        self.running: Running = commands.start("copy", *flags)
 
     def wait_for(self, rows: float) -> int:
         before = None
@@ -97,7 +98,7 @@ class _Copy:
         except InputError:
             return 0, None
         progress = keyspace.progress
-        showing = progress and progress.at > self._began and progress.activity == "copy"
+        showing = progress and progress.activity == "copy"
         return sum(table.copy.counts["read"] for table in keyspace.tables), progress.rows if showing else None
 
 

@@ -55,7 +55,7 @@ class Rig:
     @contextmanager
     def migration(self, mode: str) -> Iterator[tuple[Commands, str]]:
         """A playbook whose tables have been created, and its keyspace on the target, which is dropped afterwards."""
-        keyspace, options = f"{self.keyspace}_{mode}", self.options
+        keyspace = f"{self.keyspace}_{mode}"
         playbook = self.scratch / f"{mode}.yaml"
         keys = {
             "source": self.source.url,
@@ -65,8 +65,6 @@ class Rig:
             "mode": mode,
             "settle_seconds": SETTLE_SECONDS,
             "workers": 2,
-            # Slow enough for every blow to land in a small copy. A large one never reaches this rate.
-            "write_units": max(round(options.rows / (4 + 1.5 * options.kills)), 1),
         }
         playbook.write_text(json.dumps(keys))
         with ExitStack() as stack:

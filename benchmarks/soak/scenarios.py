@@ -37,7 +37,7 @@ def run_scenarios(rig: Rig, chosen: list[str]) -> Iterator[Measured]:
     if FREEZE in chosen or PLANTED in chosen:
         with rig.migration("freeze") as (commands, keyspace):
             if FREEZE in chosen:
-                yield Measured(FREEZE, "copy", _copy(rig, commands))
+                yield Measured(FREEZE, "copy", dict(_copy(rig, commands)))
                 yield _read(FREEZE, "independent read", rig.compare(keyspace))
             else:
                 commands.run("copy")
@@ -90,7 +90,7 @@ def _dual_writes(rig: Rig, commands: Commands, keyspace: str) -> Iterator[Measur
         writers = Writer(rig.source_session, rig.keyspace), Writer(service, keyspace)
         with dual_writing(*writers, rig.options.rows, SETTLE_SECONDS, rig.options.seed) as operations:
             blows = _copy(rig, commands)
-    yield Measured(DUAL_WRITES, "copy", blows + operations)
+    yield Measured(DUAL_WRITES, "copy", {**blows, **operations})
 
     # Only counters are mended in the last freeze: mending the rest would hide what the copy got wrong.
     yield _read(
