@@ -24,8 +24,6 @@ from migrate.state.journal import Journal, open_journal
 from migrate.state.units import Task
 from migrate.steps.context import Migration
 
-_MOST_STRETCHES = 16
-
 
 def sample(migration: Migration, rows: int = 10_000, full: bool = False) -> SampleResult:
     """Measures `rows` rows of each table, or with `full` all of them, and replaces the table's file in samples/."""
@@ -56,14 +54,14 @@ def _assignments(migration: Migration, journal: Journal, rows: int | None) -> li
     site, plans = migration.source.site, migration.plans
     tables = [plan.source for plan in plans]
     sides = survey.sides(site, tables, is_source=True, recover=migration.playbook.recover_ttl)
-    cuts = survey.ranges(site, tables)
+    cuts = [[Ring.of(site.partitioner).whole]] * len(tables) if rows else survey.ranges(site, tables)
     assignments = []
     with journal.transaction():
         for plan, side, ranges in zip(plans, sides, cuts, strict=True):
             task = Task(SAMPLE, plan.name)
-            journal.add_units(task, [Ring.of(site.partitioner).whole] if rows else ranges)
+            journal.add_units(task, ranges)
             source = replace(side, unknown_ttl=plan.unknown_ttl)
-            assignments.append(Assignment(task, SampleJob(plan, source, rows, min(len(ranges), _MOST_STRETCHES))))
+            assignments.append(Assignment(task, SampleJob(plan, source, rows)))
     return assignments
 
 

@@ -271,7 +271,7 @@ def test_the_limit_on_the_source_binds_and_an_interrupt_leaves_nothing(cli, sour
     samples = cli.folder / "migration" / "samples"
 
     running = cli.start("sample", "book.yaml")
-    running.wait_until(lambda: "the source's limit on rows" in running.stderr)
+    running.wait_until(lambda: "held by: source_limits" in running.stderr)
     running.signal(signal.SIGINT)
 
     result = running.wait()

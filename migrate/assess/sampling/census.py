@@ -27,7 +27,7 @@ from migrate.state.parquet import binary_column, key_cells
 # For each row that is to be measured. At 10,000 rows, the number of partitions has a standard error of 0.5%.
 _ROWS_COUNTED, _PARTITIONS_LISTED = 10, 4
 _WIDEST = 25  # counting gives up on a partition with this many times the rows that are to be measured
-_ROUNDS = 5
+_STRETCHES, _ROUNDS = 16, 5
 _FEWEST_PAGE_ROWS = 50
 
 
@@ -40,9 +40,19 @@ class Census:
     notable: list[Seen]
 
 
-async def take_census(worker: Worker, side: Side, ranges: Sequence[TokenRange], rows: int) -> Census:
-    table = side.table
-    ring = Ring.of(side.site.partitioner).whole
+async def holds_more_than(worker: Worker, side: Side, ring: TokenRange, rows: int) -> bool:
+    """A few pages of keys, which spare a small table the many of a census."""
+    left = rows
+    async with aclosing(Scanner(_key_reader(worker, side, side.table.primary_key), rows + 1).pages(ring)) as pages:
+        async for page in pages:
+            left -= len(page.cells or ())
+            if left < 0:
+                return True
+    return False
+
+
+async def take_census(worker: Worker, side: Side, ring: TokenRange, rows: int) -> Census:
+    table, ranges = side.table, ring.split(_STRETCHES)
     picker = _Picker(table, rows)
     budget = rows * (_ROWS_COUNTED if table.clustering_key else _PARTITIONS_LISTED)
     counted = await _count(_key_reader(worker, side, table.primary_key), ranges, budget, rows * _WIDEST, picker.offer)

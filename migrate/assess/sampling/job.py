@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pyarrow as pa
 
-from migrate.assess.sampling.census import Census, take_census
+from migrate.assess.sampling.census import Census, holds_more_than, take_census
 from migrate.assess.sampling.measure import SIZES, Measurer, numbers, stored_bytes
 from migrate.assess.sampling.partitions import NOTABLE, TimedSelection, Tracker, first_rows, listed, partition_ids
 from migrate.cluster.ring import TokenRange
@@ -45,7 +45,6 @@ class SampleJob:
     plan: TablePlan
     source: Side
     rows: int | None  # None for all of them
-    stretches: int = 1
 
     def start(self, worker: Worker) -> _Sampler:
         return _Sampler(self, worker)
@@ -61,12 +60,12 @@ class _Sampler:
         self._measurer = Measurer(job.plan)
 
     async def run(self, unit: WorkUnit) -> AsyncGenerator[Receipt]:
-        job, tokens = self._job, unit.work
+        job, worker, tokens = self._job, self._reader.worker, unit.work
         assert isinstance(tokens, TokenRange)
         receipts = self._every_row(tokens)
-        if job.rows:
-            census = await take_census(self._reader.worker, job.source, tokens.split(job.stretches), job.rows)
-            if census.share < 1 or census.draw.widths.sum() > job.rows:
+        if job.rows and await holds_more_than(worker, job.source, tokens, job.rows):
+            census = await take_census(worker, job.source, tokens, job.rows)
+            if len(census.picked):  # unless the table was emptied meanwhile
                 receipts = self._some_rows(census, tokens)
         async for receipt in receipts:
             yield receipt
