@@ -3,11 +3,13 @@
 import asyncio
 import math
 import time
-from collections import deque
-from statistics import median
 
 _CATCH_UP_SECONDS = 0.1  # unused allowance that is kept; with one grant on top, five seconds hold under 103%
 GRANT_SECONDS = 0.025
+_EPOCH_SECONDS = 0.5
+_EPOCH_WRITES = 40  # fewer say too little about the share that is throttled
+_SLOWEST_GROWTH, _FASTEST_GROWTH = 0.005, 0.25  # in one epoch
+_MOST_NOISE = 0.4
 
 
 class Bucket:
@@ -40,44 +42,47 @@ class Bucket:
 class Capacity:
     """Finds the rate that a table takes, from which writes it accepts and which it throttles.
 
-    A throttled epoch drops the rate to just under what got through. Clean epochs raise it, gently at first and then
-    faster. Throttles that are there in most epochs, whatever the rate, are noise, and are left to the retries.
+    A throttled epoch drops the rate to just under what got through. Other epochs raise it, gently at first and then
+    faster. Throttles that go on after such a drop are noise that no rate would avoid, and are left to the retries.
     """
-
-    _EPOCH_SECONDS = 0.5
-    _EPOCH_WRITES = 50
-    _LEAST_RATE = 1.0
 
     def __init__(self, rate: float, now: float) -> None:
         self.bucket = Bucket(rate)
         self.was_throttled = False
-        self._growth = 0.25  # per epoch
-        self._shares: deque[float] = deque([0.0], maxlen=9)
+        self._growth = _FASTEST_GROWTH
+        self._noise = 0.0
+        self._just_dropped = False
         self._begin_epoch(now)
 
-    def observe(self, accepted: int, throttled: int, now: float) -> None:
-        """Count write units whose replies have come."""
-        self._accepted += accepted
+    def observe(self, units: int, accepted: int, throttled: int, now: float) -> None:
+        """Count the units that are about to be sent, and the writes whose replies have come."""
+        self._units += units
+        self._answered += accepted + throttled
         self._throttled += throttled
-        elapsed, answered = now - self._began, self._accepted + self._throttled
-        if elapsed < self._EPOCH_SECONDS * (1 if answered >= self._EPOCH_WRITES else 4):
+        elapsed = now - self._began
+        if elapsed < _EPOCH_SECONDS or (self._throttled and self._answered < _EPOCH_WRITES):
             return
-        share = self._throttled / max(answered, 1)
-        noise = min(2 * median(self._shares), 0.2)
-        self._shares.append(share)
-        if share > noise + 0.005:
-            offered = (
-                self.bucket.rate if self.bucket.waited > elapsed / 2 else min(answered / elapsed, self.bucket.rate)
-            )
-            self.bucket.rate = max(offered * max(0.97 * (1 - share), 0.1), self._LEAST_RATE)
+        share = self._throttled / max(self._answered, 1)
+        expected = self._noise * self._answered
+        too_fast = self._throttled > expected + 3 * math.sqrt(expected) + 0.003 * self._answered + 2
+        held = self.bucket.waited > elapsed / 2
+        if self._just_dropped and share < _MOST_NOISE:
+            self._noise += 0.5 * (share - self._noise)
+        elif share < self._noise:
+            self._noise += 0.05 * (share - self._noise)
+        if too_fast:
+            rate = self.bucket.rate
+            offered = rate if held else max(min(self._units / elapsed, rate), rate / 2 if rate < math.inf else 0)
+            self.bucket.rate = max(offered * max(0.97 * (1 - share) / (1 - self._noise), 0.1), 1)
             self.was_throttled = True
-            self._growth = 0.005
-        elif self.bucket.waited > elapsed / 2:
+            self._growth = _SLOWEST_GROWTH
+        elif held:
             self.bucket.rate *= 1 + self._growth
-            self._growth = min(self._growth * 1.3, 0.25)
+            self._growth = min(self._growth * 1.3, _FASTEST_GROWTH)
+        self._just_dropped = too_fast
         self._begin_epoch(now)
 
     def _begin_epoch(self, now: float) -> None:
         self._began = now
-        self._accepted = self._throttled = 0
+        self._units = self._answered = self._throttled = 0
         self.bucket.waited = 0

@@ -125,7 +125,7 @@ class Coordinator:
 
     async def may_write(self, table: str, units: int, accepted: int, throttled: int) -> int:
         capacity = self._capacities[table]
-        capacity.observe(accepted, throttled, time.monotonic())
+        capacity.observe(units, accepted, throttled, time.monotonic())
         await self._going.wait()
         await capacity.bucket.take(units)
         await self._budget.take(units)

@@ -77,7 +77,7 @@ class Worker:
                 yield
 
     async def may_write(self, table: str, units: int, accepted: int, throttled: int) -> int:
-        """Wait for room and for the budget, reporting the units answered since the last call. Returns how many units
+        """Wait for room and for the budget, reporting the writes answered since the last call. Returns how many units
         to ask for next time. `written` must follow."""
         with self.waiting("target replies"):
             while self._in_flight and self._in_flight + units > _UNITS_IN_FLIGHT:

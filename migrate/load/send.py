@@ -40,7 +40,7 @@ class Sent:
 
 class Sender:
     def __init__(self, worker: Worker, target: Side, name: str) -> None:
-        self.accepted = 0  # write units, ever
+        self.accepted = 0  # writes, ever
         self.worker = worker
         self.target = target
         self._name = name
@@ -110,13 +110,13 @@ class Sender:
             self.worker.written(taken)
         if time.time() - now > _LATE_SECONDS:
             sent.late += places[bound.ttls > 0].tolist()
-        accepted = int(units.sum())
+        spent = int(units.sum())
         for index, error in errors.items():
             assert isinstance(error, RequestError)
             sent.errors[int(places[index])] = error
-            accepted -= int(units[index])
+            spent -= int(units[index])
             if error.code in THROTTLES:
                 sent.counts["throttles"] += 1
-                self._throttled += int(units[index])
-        self.accepted += accepted
-        sent.counts["write_units"] += accepted
+                self._throttled += 1
+        self.accepted += len(bound) - len(errors)
+        sent.counts["write_units"] += spent

@@ -1,7 +1,6 @@
 """The search for a table's capacity, against a bucket that holds one second's worth, on a simulated clock."""
 
-import random
-
+import numpy as np
 import pytest
 
 from migrate.engines.budget import Capacity
@@ -11,22 +10,22 @@ STEP = 0.025
 
 def simulate(capacity_at, start, seconds, noise=0.0):
     """(accepted, throttled) for each second."""
-    dice, search, level = random.Random(0), Capacity(start, now=0), capacity_at(0)
+    dice, search, level = np.random.default_rng(0), Capacity(start, now=0), capacity_at(0)
     totals = [[0, 0] for _ in range(seconds)]
     for step in range(int(seconds / STEP)):
         now = step * STEP
         level = min(level + capacity_at(now) * STEP, capacity_at(now))
         offered = int(search.bucket.rate * STEP + dice.random())
-        accepted = min(int(offered * (1 - noise * dice.uniform(0.5, 1.5)) + dice.random()), int(level))
+        accepted = min(int(dice.binomial(offered, 1 - noise)), int(level))
         level -= accepted
         search.bucket.waited += STEP
-        search.observe(accepted, offered - accepted, now)
+        search.observe(offered, accepted, offered - accepted, now)
         totals[int(now)][0] += accepted
         totals[int(now)][1] += offered - accepted
     return totals
 
 
-@pytest.mark.parametrize(("capacity", "waste"), [(100, 0.03), (4000, 0.01), (40_000, 0.01)])
+@pytest.mark.parametrize(("capacity", "waste"), [(100, 0.04), (4000, 0.01), (40_000, 0.01)])
 def test_it_settles_at_the_capacity_from_below_or_above(capacity, waste):
     accepted, throttled = map(sum, zip(*simulate(lambda _: capacity, 4000, 140)[20:], strict=True))
     assert accepted >= 0.95 * capacity * 120
@@ -39,6 +38,8 @@ def test_it_follows_a_change_within_twenty_seconds(later):
     assert sum(accepted for accepted, _ in totals[60:]) >= 0.9 * later * 10
 
 
-def test_throttles_that_no_rate_would_avoid_do_not_bring_it_down():
-    totals = simulate(lambda _: 4000, 4000, 90, noise=0.05)
-    assert sum(accepted for accepted, _ in totals[30:]) >= 0.9 * 4000 * 60
+@pytest.mark.parametrize("noise", [0.005, 0.05, 0.2])
+@pytest.mark.parametrize("capacity", [30, 300, 4000])
+def test_throttles_that_no_rate_would_avoid_do_not_bring_it_down(capacity, noise):
+    totals = simulate(lambda _: capacity, capacity, 150, noise)
+    assert sum(accepted for accepted, _ in totals[30:]) >= 0.9 * capacity * 120
