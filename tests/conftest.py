@@ -7,7 +7,7 @@ import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.cli", "tests.support.nodes", "tests.support.rehearsal"]
+pytest_plugins = ["tests.support.cli", "tests.support.nodes", "tests.support.rehearsal", "tests.support.trips"]
 
 settings.register_profile(
     "quick",

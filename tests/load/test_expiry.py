@@ -1,0 +1,192 @@
+"""Each cell keeps its moment of expiry, including those that TTL() cannot read."""
+
+import asyncio
+import time
+
+import pytest
+from cassandra import ConsistencyLevel
+from cassandra.query import SimpleStatement
+
+from migrate.rehearsal.local import NodeSpec, local_cluster
+from migrate.wire.connection import Connection
+from migrate.wire.frames import Consistency
+from migrate.wire.messages import Read
+from tests.support.nodes import Cassandra, driver_session, started
+from tests.support.trips import Trip, left, pick
+
+
+@pytest.fixture(params=["source", "source41"])
+def seeing_source(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_cells_keep_their_own_expiry_and_never_take_the_default(trip_from, any_source, rehearse):
+    trip = trip_from(any_source)
+    trip.given("""
+        CREATE TABLE ks.t (k int, c int, s int STATIC, a int, b int, n int, PRIMARY KEY (k, c))
+            WITH default_time_to_live = 86400;
+        CREATE TABLE ks.rare (k int PRIMARY KEY, v int)""")
+    trip.fill("INSERT INTO ks.rare (k, v) VALUES (?, 1)", [(k,) for k in range(1, 500)])
+    since = time.time()
+    trip.given("""
+        INSERT INTO ks.t (k, c, a) VALUES (1, 1, 1) USING TTL 600;
+        UPDATE ks.t USING TTL 7200 SET b = 2 WHERE k = 1 AND c = 1;
+        UPDATE ks.t USING TTL 0 SET n = 3 WHERE k = 1 AND c = 1;
+        UPDATE ks.t USING TTL 3000 SET s = 4 WHERE k = 1;
+        INSERT INTO ks.rare (k, v) VALUES (0, 1) USING TTL 900""")
+    trip.playbook(target=rehearse().url)
+    trip("create")
+    result = trip.cli("copy", "trip.yaml")
+    assert result.code == 0 and "rare has expiring cells: turning TTL on" in result.stderr
+    (ttls,) = trip.on(trip.backend, "SELECT TTL(a), TTL(b), TTL(n), TTL(s) FROM ks.t")
+    assert tuple(ttls) == (left(600, since), left(7200, since), None, left(3000, since))
+    rare = dict(trip.on(trip.backend, "SELECT k, TTL(v) FROM ks.rare"))
+    assert rare == {0: left(900, since)} | dict.fromkeys(range(1, 500))
+    trip("verify")
+
+
+@pytest.mark.parametrize("mode", ["freeze", "dual_writes"])
+def test_elements_keep_their_own_expiry(trip_from, seeing_source, rehearse, mode):
+    trip = trip_from(seeing_source)
+    trip.given("""
+        CREATE TYPE ks.three (x int, y int, z int);
+        CREATE TABLE ks.t (k int, c int, m map<text, int>, l list<int>, u three, f frozen<set<int>>, s set<int> STATIC,
+            PRIMARY KEY (k, c))""")
+    since = time.time()
+    trip.given("""
+        INSERT INTO ks.t (k, c, m, l, u, s) VALUES (1, 1, {'keep': 1}, [4], {z: 1}, {1});
+        UPDATE ks.t USING TTL 600 SET m['brief'] = 2, l = l + [4, 5], u.x = 2, s = s + {2} WHERE k = 1 AND c = 1;
+        UPDATE ks.t USING TTL 9000 SET l = l + [6], f = {1} WHERE k = 1 AND c = 1;
+        INSERT INTO ks.t (k, c, m, l) VALUES (2, 1, {'a': 1, 'b': 2}, [1]) USING TTL 4000""")
+    trip.playbook(target=rehearse().url, mode=mode)
+    assert trip.migrate()["t"]["rows_with_unknown_expiry"] == 0
+    trip.assert_same("t")
+    one, two = (
+        {name: trip.element_ttls("t", name, f"WHERE k = {k}") for name in names}
+        for k, names in ((1, "mlus"), (2, "ml"))
+    )
+    brief, long = left(600, since), left(9000, since)
+    assert one.pop("l") in ([None, brief, brief, long], [brief, None, brief, long])  # the two 4s cannot be told apart
+    assert one == {"m": [brief, None], "u": [brief, None, None], "s": [None, brief]}
+    assert trip.on(trip.backend, "SELECT TTL(f) FROM ks.t WHERE k = 1") == [(long,)]
+    assert two == {"m": [left(4000, since)] * 2, "l": [left(4000, since)]}
+    assert "m" in trip("verify")["t"]["not_checked"][0]
+
+
+def test_rows_that_are_only_a_key_expire_too(trip_from, seeing_source, rehearse):
+    trip = trip_from(seeing_source)
+    trip.given("""
+        CREATE TABLE ks.bare (k int, a int, b int, PRIMARY KEY (k, a, b)) WITH CLUSTERING ORDER BY (a DESC, b ASC);
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int)""")
+    trip.playbook(target=rehearse().url)
+    trip("create")
+    rows = [(0 if n < 300 else n // 9, n // 20, n) for n in range(600)]
+    trip.fill("INSERT INTO ks.bare (k, a, b) VALUES (?, ?, ?)", rows)
+    trip.given("UPDATE ks.t SET v = 2 WHERE k = 2; INSERT INTO ks.t (k) VALUES (3)")
+    end = time.time() + 20
+    trip.fill("INSERT INTO ks.bare (k, a, b) VALUES (?, ?, ?) USING TTL 20", rows[::17])
+    trip.given("INSERT INTO ks.t (k, v) VALUES (1, 1) USING TTL 20; INSERT INTO ks.t (k) VALUES (4) USING TTL 20")
+    assert trip("copy")["bare"]["rows_written"] == trip.count(trip.backend, "bare") == 600
+    time.sleep(max(end + 4 - time.time(), 0))
+    assert trip.count(trip.backend, "bare") == 600 - len(rows[::17])
+    trip.assert_same("bare", "t")
+
+
+def test_an_old_source_never_guesses(trip_from, source311):
+    trip = trip_from(source311)
+    trip.given("""
+        CREATE TABLE ks.plain (k int PRIMARY KEY, m map<int, int>);
+        CREATE TABLE ks.defaulted (k int PRIMARY KEY, m map<int, int>) WITH default_time_to_live = 8000;
+        CREATE TABLE ks.readable (k int PRIMARY KEY, v int, m map<int, int>);
+        CREATE TABLE ks.prepared (k int PRIMARY KEY)""")
+    since = time.time()
+    trip.given("""
+        INSERT INTO ks.plain (k, m) VALUES (1, {1: 1}); INSERT INTO ks.defaulted (k, m) VALUES (1, {1: 1});
+        INSERT INTO ks.readable (k, v, m) VALUES (1, 1, {1: 1}) USING TTL 700""")
+    trip.fill("INSERT INTO ks.prepared (k) VALUES (?) USING TTL 500", [(1,)])
+    undecided = trip.migrate(code=2)
+    assert pick(undecided["plain"], "rows_written", "rows_with_unknown_expiry", "errors") == (1, 1, [])
+    for name in ("defaulted", "readable", "prepared"):
+        assert "unknown_ttl" in undecided[name]["errors"][0]
+        assert trip.count(trip.backend, name) == 0
+
+    choices = {"defaulted": "default", "readable": "row", "prepared": "none"}
+    trip.playbook(tables={name: {"unknown_ttl": choice} for name, choice in choices.items()})
+    since_copy = time.time()
+    trip("copy")
+    ttls = {name: trip.element_ttls(name, "m") for name in ("plain", "defaulted", "readable")}
+    assert ttls == {"plain": [None], "defaulted": [left(8000, since_copy)], "readable": [left(700, since)]}
+    assert trip("verify")["plain"]["not_checked"]
+
+
+def test_a_table_that_hides_nothing_costs_no_extra_read(trip, flaky):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int, m map<int, int>)")
+    trip.fill("INSERT INTO ks.t (k, v, m) VALUES (?, 1, {1: 1}) USING TTL 9000", [(k,) for k in range(50)])
+    source, reads = flaky(trip.source), []
+    source.faults.fail_reads = lambda values: reads.append(values)
+    trip.playbook(source=source.url)
+    trip.migrate()
+    assert len(reads) == 3  # the probe for its size, and pages of 8 and of up to 64 rows
+
+
+def test_rows_that_expire_on_the_way_are_counted_and_not_revived(trip):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int)")
+    trip("create")
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1) USING TTL 10", [(k,) for k in range(60)])
+    copied = trip("copy", "--write-units", 2)["t"]
+    assert copied["rows_expired"] > 0
+    assert copied["rows_read"] == copied["rows_written"] + copied["rows_expired"]
+    time.sleep(2)
+    assert trip.count(trip.backend, "t") == 0
+
+
+def writes_taken(session, keyspace):
+    cql = f"SELECT count FROM system_views.local_write_latency WHERE keyspace_name = '{keyspace}'"
+    hosts = sorted(session.cluster.metadata.all_hosts())
+    assert len(hosts) == 2
+    return [session.execute(cql, host=host).one()[0] for host in hosts]
+
+
+async def rows_as_of(node, cql, second):
+    connection = await Connection.open((node.host, node.port), 5)
+    try:
+        return (await connection.read(cql, Read(consistency=Consistency.LOCAL_ONE, as_of=second))).count
+    finally:
+        connection.close()
+
+
+@pytest.mark.parametrize("version", ["4.1", "5.0"])
+def test_reading_the_future_changes_neither_replica(cli, target, keyspace_name, version):
+    name = keyspace_name
+    with started(local_cluster(NodeSpec(version))) as nodes, driver_session(nodes[0]) as session:
+        trip = Trip(cli, Cassandra(nodes[0].host, nodes[0].port, session), target, name)
+        trip.source.create_keyspace(name)
+        trip.given("CREATE TABLE ks.t (k int, c int, m map<int, int>, PRIMARY KEY (k, c)) WITH gc_grace_seconds = 0")
+        trip.fill("INSERT INTO ks.t (k, c) VALUES (?, 0) USING TTL 5000", [(k,) for k in range(20)])
+        trip.given("INSERT INTO ks.t (k, c, m) VALUES (0, 1, {1: 1}) USING TTL 6000")
+        # With a second replica that has none of the rows yet, every read is a chance for read repair.
+        trip.given(f"ALTER KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 2}}")
+        everything = SimpleStatement(f"SELECT * FROM {name}.t", consistency_level=ConsistencyLevel.ALL)
+
+        before = writes_taken(session, name)
+        for node in nodes:
+            for cql in (everything.query_string, *(f"{everything.query_string} WHERE k = {k}" for k in range(20))):
+                assert asyncio.run(rows_as_of(node, cql, int(time.time()) + 7000)) == 0
+        assert writes_taken(session, name) == before
+        assert len(list(session.execute(everything))) == 21
+        repaired = writes_taken(session, name)
+        assert sum(repaired) > sum(before)  # so a repair would have shown in these counts
+
+        assert pick(trip.migrate()["t"], "rows_written", "rows_with_unknown_expiry") == (21, 0)
+        assert writes_taken(session, name) == repaired
+        assert len(list(session.execute(everything))) == 21
+
+
+def test_a_write_that_is_held_up_does_not_extend_its_ttl(trip, flaky):
+    since = time.time()
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (1, 1) USING TTL 5000")
+    target, delays = flaky(trip.backend), [9]
+    target.faults.pick = lambda is_write: time.sleep(delays.pop()) if is_write and delays else None
+    trip.playbook(target=target.url)
+    trip.migrate()
+    assert trip.on(trip.backend, "SELECT TTL(v) FROM ks.t") == [(left(5000, since),)]
