@@ -7,7 +7,7 @@ from math import ceil
 from migrate.assess.figure import UNKNOWN, ZERO, Figure, figure
 from migrate.assess.footprint import Footprint
 from migrate.assess.sampling.summary import TableSample
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.config.workload import TableWorkload
 from migrate.cql.schema import Kind, Table
 from migrate.keyspaces.sizing import METADATA, READ_UNIT_BYTES, STORAGE_OVERHEAD, WRITE_UNIT_BYTES

@@ -80,6 +80,7 @@ def _top(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused here, and its threads burn CPU at import
     arguments = sys.argv[1:]
     try:
         for argument in arguments:

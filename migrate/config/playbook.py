@@ -18,24 +18,13 @@ from pydantic import (
     model_validator,
 )
 
+from migrate.config.choices import Mode, UnknownTtl
 from migrate.config.document import Document, Origin, Section, load_document
 from migrate.config.endpoint import Endpoint
 from migrate.config.suggest import did_you_mean
 from migrate.errors import InputError
 
 VERSION = 1
-
-
-class Mode(StrEnum):
-    FREEZE = "freeze"
-    DUAL_WRITES = "dual_writes"
-    AGE_OUT = "age_out"
-
-
-class UnknownTtl(StrEnum):
-    NONE = "none"
-    ROW = "row"
-    DEFAULT = "default"
 
 
 class Step(StrEnum):

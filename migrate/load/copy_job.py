@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from migrate.cluster.ring import TokenRange
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.cql.batch import NEVER, Batch
 from migrate.engines.worker import Worker
 from migrate.errors import InputError

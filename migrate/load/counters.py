@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 from migrate.cluster.retry import PASSING, Patience
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.cql.batch import NEVER, Batch
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Bools, Ints

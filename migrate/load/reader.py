@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from migrate.config.playbook import UnknownTtl
+from migrate.config.choices import UnknownTtl
 from migrate.cql.batch import NEVER, Batch, Part
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Ints

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from migrate.cluster.site import Site
-from migrate.config.playbook import UnknownTtl
+from migrate.config.choices import UnknownTtl
 from migrate.cql.batch import Part
 from migrate.cql.schema import Table
 

@@ -1,6 +1,7 @@
 """From a playbook and the source's schema to a plan for each table."""
 
-from migrate.config.playbook import Playbook, TableSettings, UnknownTtl
+from migrate.config.choices import UnknownTtl
+from migrate.config.playbook import Playbook, TableSettings
 from migrate.config.suggest import did_you_mean
 from migrate.cql.schema import Keyspace, Table
 from migrate.errors import InputError

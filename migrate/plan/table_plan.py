@@ -1,17 +1,22 @@
 """Everything that decides what lands in one target table."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from migrate.config.playbook import Mode, UnknownTtl
+from migrate.config.choices import Mode, UnknownTtl
 from migrate.cql.batch import Batch
 from migrate.cql.kernels import Ints
 from migrate.cql.schema import Table
 from migrate.keyspaces.meter import Meter
-from migrate.plan.transform import Transform
+
+if TYPE_CHECKING:
+    from migrate.plan.transform import Transform
 
 
 @dataclass(frozen=True)

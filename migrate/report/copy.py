@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.errors import ExitCode, MigrateError
 from migrate.report.console import say, table
 from migrate.report.outcomes import counted, shorten, worst

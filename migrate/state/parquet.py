@@ -73,4 +73,5 @@ def key_cells(column: pa.ChunkedArray, width: int) -> Cells:
 
 
 def list_column(values: Ints, counts: Ints, null: Bools) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets(counts).astype(np.int32), values, mask=pa.array(null))
+    buffers = [pa.py_buffer(np.packbits(~null, bitorder="little")), pa.py_buffer(offsets(counts).astype(np.int32))]
+    return pa.Array.from_buffers(pa.list_(pa.int64()), len(counts), buffers, children=[pa.array(values)])

@@ -10,7 +10,8 @@ from migrate.aws.apis import Answer, survey
 from migrate.aws.policy import iam_policy
 from migrate.cluster.health import Check, Status, connection_checks, estimated_partitions, keyspace_checks
 from migrate.cluster.masks import mask_problems
-from migrate.config.playbook import Mode, Playbook
+from migrate.config.choices import Mode
+from migrate.config.playbook import Playbook
 from migrate.errors import IncompleteError, InputError
 from migrate.load.catalog import check_matches, table_states
 from migrate.load.refusals import refused_objects

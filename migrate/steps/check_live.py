@@ -12,7 +12,8 @@ from migrate.cluster.channel import RefusedError
 from migrate.cluster.health import Check, Status
 from migrate.cluster.inventory import keyspace_names
 from migrate.cluster.session import Session
-from migrate.config.playbook import Mode, load_playbook
+from migrate.config.choices import Mode
+from migrate.config.playbook import load_playbook
 from migrate.cql.catalog import parse_schema
 from migrate.cql.schema import Keyspace
 from migrate.errors import IncompleteError, MigrateError, StoppedError

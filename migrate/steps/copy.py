@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.engines.coordinator import Outcome
 from migrate.engines.job import Assignment
 from migrate.errors import InputError, MigrateError

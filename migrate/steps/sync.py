@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.errors import InputError
 from migrate.load.move import Move, refuse_after_cutover
 from migrate.report.progress import moment

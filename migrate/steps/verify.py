@@ -2,7 +2,7 @@
 
 import time
 
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.errors import InputError
 from migrate.load.move import Move, Pair, refuse_after_cutover
 from migrate.report.progress import moment

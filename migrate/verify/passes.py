@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from migrate.cluster.ring import Ring, TokenRange
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.engines.coordinator import Outcome
 from migrate.engines.job import Assignment
 from migrate.errors import MigrateError

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.errors import InputError, MigrateError
 from migrate.load.move import Pair
 from migrate.load.side import Side

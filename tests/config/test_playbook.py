@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from migrate.config.playbook import Mode, UnknownTtl, load_playbook
+from migrate.config.choices import Mode, UnknownTtl
+from migrate.config.playbook import load_playbook
 from migrate.errors import InputError
 
 HEAD = "source: cassandra://cass-1\nkeyspace: shop\n"

@@ -25,7 +25,7 @@ from migrate.assess.sampling.summary import (
     Savings,
     TableSample,
 )
-from migrate.config.playbook import Mode
+from migrate.config.choices import Mode
 from migrate.keyspaces import limits
 from migrate.keyspaces.meter import write_units
 from migrate.plan.table_plan import TablePlan
