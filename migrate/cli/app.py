@@ -1,5 +1,6 @@
 """The command line. Each command is a small module that imports its step only when it runs, to keep --help quick."""
 
+import gc
 import os
 import sys
 import traceback
@@ -81,6 +82,7 @@ def _top(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused here, and its threads burn CPU at import
+    gc.set_threshold(100_000)  # most objects come from imports and schemas and all stay, so passes free nothing
     arguments = sys.argv[1:]
     try:
         for argument in arguments:

@@ -1,4 +1,3 @@
-import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,7 +57,6 @@ def assess(
       keyspaces-migrate assess --source cassandra://cass-1 --workload workload.yaml
       keyspaces-migrate assess --schema schema.cql --tablestats nodes/*.txt --queries src/
     """
-    gc.set_threshold(100_000)  # a large schema is millions of objects that all stay, so frequent passes free nothing
     from migrate.report.assess import show_assess
     from migrate.report.console import note
     from migrate.report.progress import ProgressLine

@@ -20,6 +20,13 @@ from migrate.cql.kernels import load_kernels
 from migrate.engines.link import Link
 from migrate.engines.worker import Orders, Worker
 
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc hands each page's buffers back to the kernel, and the next page has to fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
+}
+
 
 @contextmanager
 def local_workers(count: int, modules: Sequence[str]) -> Iterator[list[socket.socket]]:
@@ -32,7 +39,7 @@ def local_workers(count: int, modules: Sequence[str]) -> Iterator[list[socket.so
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         pass_fds=descriptors,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | _ENVIRONMENT,
         start_new_session=True,  # Ctrl-C goes to the coordinator alone, which drains the workers
     )
     for each in theirs:

@@ -51,9 +51,9 @@ def build(trip, name, table):
     trip.given(f"CREATE TABLE ks.{name} ({', '.join(columns)}, PRIMARY KEY ({key})){order}")
     for key, cells, ttl in writes:
         row = {n: literal(v, t) for n, v, t in zip(names, key + cells, types, strict=True) if v is not None}
-        cql = f'INSERT INTO "{trip.keyspace}".{name} ({", ".join(row)}) VALUES ({", ".join(row.values())}) USING TTL {ttl}'
+        cql = f"INSERT INTO {trip.keyspace}.{name} ({', '.join(row)}) VALUES ({', '.join(row.values())})"
         try:
-            trip.source.session.execute(cql)
+            trip.source.session.execute(f"{cql} USING TTL {ttl}")
         except (InvalidRequest, NoHostAvailable):
             continue  # this release cannot read one of the literals
     return [n for n, t in zip(names[keys:], types[keys:], strict=True) if not t.is_multi_cell and not t.is_collection]

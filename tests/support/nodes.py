@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -68,14 +68,33 @@ class _Running:
     port: int
 
 
-def _node_fixture(name, spec):
+_SPECS = {
+    "source": NodeSpec(heap="2g"),
+    "target": NodeSpec(heap="2g"),  # also the rehearsal target's backend
+    "source41": NodeSpec("4.1"),
+    "source311": NodeSpec("3.11", partitioner=RANDOM),
+}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """Under `pytest -n`, nodes start once, for all the processes. One that lacks its Java is left to its fixture."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    for name, spec in _SPECS.items():
+        if (variable := f"TEST_{name.upper()}_URL") not in os.environ:
+            with suppress(NoJavaError):
+                os.environ[variable] = stack.enter_context(local_node(spec)).url
+
+
+def _node_fixture(name):
     @pytest.fixture(scope="session", name=name)
     def fixture(nodes_in_use):
         with ExitStack() as stack:
             if url := os.environ.get(f"TEST_{name.upper()}_URL"):
                 node = _Running(urlsplit(url).hostname, urlsplit(url).port)
             else:
-                node = stack.enter_context(started(local_node(spec)))
+                node = stack.enter_context(started(local_node(_SPECS[name])))
             cassandra = Cassandra(node.host, node.port, stack.enter_context(driver_session(node)))
             nodes_in_use.append(cassandra)
             yield cassandra
@@ -83,10 +102,7 @@ def _node_fixture(name, spec):
     return fixture
 
 
-source = _node_fixture("source", NodeSpec(heap="2g"))
-target = _node_fixture("target", NodeSpec(heap="2g"))  # also the rehearsal target's backend
-source41 = _node_fixture("source41", NodeSpec("4.1"))
-source311 = _node_fixture("source311", NodeSpec("3.11", partitioner=RANDOM))
+source, target, source41, source311 = map(_node_fixture, _SPECS)
 
 
 @pytest.fixture(scope="session")

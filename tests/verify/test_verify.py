@@ -46,7 +46,8 @@ def test_each_kind_of_fault_is_named_and_only_those_are_repaired(trip):
     trip.fill(ROW, [(k, c) for k in range(200) for c in range(2)])
     trip.given("""
         INSERT INTO ks.t (k, s) VALUES (-2, 'alone'); INSERT INTO ks.t (k, c, d) VALUES (-3, 0, NaN);
-        INSERT INTO ks.t (k, c) VALUES (-4, 0) USING TTL 5000; INSERT INTO ks.t (k, c, v) VALUES (-5, 0, 'v') USING TTL 5000;
+        INSERT INTO ks.t (k, c) VALUES (-4, 0) USING TTL 5000;
+        INSERT INTO ks.t (k, c, v) VALUES (-5, 0, 'v') USING TTL 5000;
         INSERT INTO ks.t (k, c, s, v) VALUES (-6, 0, 's', 'v')""")
     trip.migrate()
     trip.on(trip.backend, ";".join(FAULTS))
