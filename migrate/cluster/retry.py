@@ -39,6 +39,7 @@ class Patience:
 
     def progressed(self) -> None:
         self._since.clear()
+        self._attempts = min(self._attempts, 3)
 
     async def wait(self, error: RequestError) -> None:
         problem: type[IncompleteError]

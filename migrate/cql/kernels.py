@@ -15,6 +15,7 @@ Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
+Times = NDArray[np.float64]
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import math
+import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from migrate.cluster.retry import OutageError, RangeError
@@ -135,7 +137,7 @@ class Coordinator:
         handler = self._assignments[task].on_request
         assert handler
         if (task, what) not in self._requests:
-            self._requests[task, what] = asyncio.ensure_future(asyncio.to_thread(handler, what))
+            self._requests[task, what] = asyncio.wrap_future(_in_background(handler, what))
         await asyncio.shield(self._requests[task, what])
 
     async def beat(self, news: dict[int, Receipt], waits: Counter[str]) -> tuple[bool, set[Task]]:
@@ -165,3 +167,19 @@ class Coordinator:
         if not isinstance(error, RangeError) or len(errors) >= _MOST_FAILED_UNITS:
             self._waiting.pop(task, None)
             self._given_up.add(task)
+
+
+def _in_background(handler: Callable[[str], None], what: str) -> Future[None]:
+    """In a daemon thread, since an executor's would hold up an interrupt for as long as the DDL takes."""
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            handler(what)
+            done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return done

@@ -12,8 +12,9 @@ from migrate.cluster.ring import TokenRange
 from migrate.config.choices import Mode
 from migrate.cql.batch import NEVER, Batch
 from migrate.engines.worker import Worker
-from migrate.errors import InputError
+from migrate.errors import IncompleteError, InputError
 from migrate.load.counters import writer_for
+from migrate.load.deliver import REFUSED
 from migrate.load.lookup import Lookup
 from migrate.load.reader import Page, Reader
 from migrate.load.scan import Scanner
@@ -21,8 +22,10 @@ from migrate.load.send import StaleReadError
 from migrate.load.side import Side
 from migrate.plan.table_plan import TablePlan
 from migrate.state.fingerprints import FINGERPRINTS, fingerprints
-from migrate.state.rows import REJECTS, saved_rows
+from migrate.state.rows import REJECTS, rejected_rows
 from migrate.state.units import COPY, Cursor, KeyList, Receipt, Task, WorkUnit
+
+_WHOLESALE = 20  # this many partitions of a page refused, and nothing taken, is a fault of the table
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def refuse_to_guess(source: Side, counts: Counter[str]) -> None:
 
 class _Copier:
     def __init__(self, job: CopyJob, worker: Worker) -> None:
-        reader = Reader(worker, job.source)
+        self._reader = reader = Reader(worker, job.source)
         self._job = job
         self._scanner = Scanner(reader)
         self._lookup = Lookup(reader)
@@ -63,12 +66,12 @@ class _Copier:
                 async for page in self._pages(unit.work, cursor):
                     refuse_to_guess(self._job.source, page.receipt.counts)
                     for batch in page.batches:
-                        await self._copy(batch, page.receipt)
+                        await self._copy(batch, page.receipt, replay=isinstance(unit.work, KeyList))
                     cursor = page.receipt.cursor
                     yield page.receipt
                 return
             except StaleReadError:
-                continue
+                self._scanner = Scanner(self._reader)  # with small pages again, in case the rate has been cut
 
     async def _pages(self, work: TokenRange | KeyList, cursor: Cursor | None) -> AsyncGenerator[Page]:
         if isinstance(work, KeyList):
@@ -81,7 +84,7 @@ class _Copier:
                 page.receipt.done = page.receipt.cursor == Cursor(work.high)
                 yield page
 
-    async def _copy(self, source: Batch, receipt: Receipt) -> None:
+    async def _copy(self, source: Batch, receipt: Receipt, *, replay: bool) -> None:
         plan, counts = self._job.plan, receipt.counts
         counts["read"] += int(source.counted.sum())
         if plan.mode is Mode.AGE_OUT:
@@ -94,7 +97,12 @@ class _Copier:
         counts["filtered"] += int(source.counted.sum() - batch.counted.sum())
         if not len(batch):
             return
-        written = await self._writer.write(batch)
+        written = await self._writer.write(batch, suspect=replay)
+        if not replay and not self._writer.has_written:
+            refused = [row for row, why in written.rejected.items() if why.startswith(REFUSED)]
+            if refused and len(set(batch.partitions()[refused])) >= _WHOLESALE:
+                why = written.rejected[refused[0]]
+                raise IncompleteError(f"Every write to {self._job.target.label} fails, as {why}")
         arrived = written.arrived(batch)
         counts["written"] += int(batch.counted[arrived].sum())
         counts["expired"] += int(batch.counted[list(written.expired - written.rejected.keys())].sum())
@@ -103,7 +111,7 @@ class _Copier:
             # Statics are no row of their own while their partition has rows, but a rejected one has to be counted.
             counts["read"] += int((~batch.counted[list(written.rejected)]).sum())
             counts["rejected"] += len(written.rejected)
-            receipt.output(REJECTS, saved_rows(source, {kept[row]: why for row, why in written.rejected.items()}))
+            receipt.output(REJECTS, rejected_rows(source, kept, batch, written.rejected))
         if plan.mode is Mode.FREEZE:
             batch = batch if arrived.all() else batch[arrived]
-            receipt.output(FINGERPRINTS, fingerprints(batch, hidden_known=self._job.source.knows_element_expiries))
+            receipt.output(FINGERPRINTS, fingerprints(batch, self._job.source.hidden_known))

@@ -16,7 +16,7 @@ from migrate.cql.batch import NEVER, Batch
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.worker import Worker
-from migrate.load.deliver import Written
+from migrate.load.deliver import REFUSED, Written
 from migrate.load.lookup import Lookup
 from migrate.load.reader import Reader
 from migrate.load.side import Side
@@ -35,7 +35,7 @@ class CounterWriter(Writer):
         super().__init__(worker, task, plan, target)
         self._lookup = Lookup(Reader(worker, target))
 
-    async def write(self, batch: Batch, chosen: Bools | None = None) -> Written:
+    async def write(self, batch: Batch, chosen: Bools | None = None, *, suspect: bool = False) -> Written:
         units, written = self._screen(batch)
         templates, span = Templates(batch.part), range(len(batch.part.values))
         add, clear = Shapes(batch.part, templates.add, span), Shapes(batch.part, templates.delete, span)
@@ -68,7 +68,7 @@ class CounterWriter(Writer):
                 patience.progressed()
             for row, error in errors.items():
                 if error.code not in PASSING:
-                    written.rejected[row] = f"the target refused it: {error}"
+                    written.rejected[row] = f"{REFUSED}: {error}"
             if passing := [error for error in errors.values() if error.code in PASSING]:
                 await self._settle(passing, patience)
             rows = rows[written.arrived(batch)[rows]]

@@ -1,5 +1,6 @@
 """Retrying a batch's statements until each row has arrived, has expired, or is hopeless."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -8,16 +9,15 @@ import numpy as np
 from migrate.cluster.retry import FAILURES, PASSING
 from migrate.cql.batch import Batch
 from migrate.cql.kernels import Bools, Hashes, Ints
-from migrate.errors import IncompleteError
 from migrate.load.send import Sender, Sent
 from migrate.load.stages import Stage
 from migrate.state.units import Receipt
 from migrate.wire.messages import RequestError
 
-_MOST_STRIKES = 12  # failures of one row at moments when others succeed
+REFUSED = "the target refused it"
+_MOST_STRIKES = 12  # failures of one statement at moments when others succeed
 _MOST_RESTARTS = 200  # of a row whose list takes so many statements that one of them always fails
 _MOST_LATE_ROUNDS = 2
-_WHOLESALE = 20  # this many rows refused, and none taken, is a fault of the table
 
 
 @dataclass
@@ -62,8 +62,10 @@ class Delivery:
         self._second_chances = _MOST_LATE_ROUNDS
         self._strikes: Counter[int] = Counter()
         self._restarts: Counter[int] = Counter()
+        self._restarted = np.zeros(len(batch), bool)
 
-    async def run(self) -> None:
+    async def run(self, *, suspect: bool) -> None:
+        """Rows that are `suspect` may have been rejected before, so their failures count even if nothing succeeds."""
         sender, patience = self._sender, self._sender.patience()
         todo = self._written.arrived(self._batch)
         batched = sender.target.site.capabilities.writes_per_request > 1 and not self._batch.part.table.has_counters
@@ -73,7 +75,7 @@ class Delivery:
             if others_succeed := sender.accepted > before:
                 patience.progressed()
             if not batched:  # a batch's error says nothing about any one of its rows
-                errors = self._without_hopeless(errors, others_succeed)
+                errors = self._without_hopeless(errors, telling=others_succeed or suspect)
             batched = False
             todo = np.zeros(len(todo), bool)
             todo[list(errors)] = True
@@ -95,8 +97,9 @@ class Delivery:
             picks = slice(None) if picked.all() else picked
             rows, expiries = stage.rows[picks], stage.expiries[picks]
             bound = replace(stage.bound[picks], timestamps=self._stamps[rows])
+            read_at = math.inf if number else self._batch.read_at  # a row that was begun is never too old to finish
             sent = await self._sender.send(
-                bound, expiries, self._units[rows], self._partitions[rows], read_at=self._batch.read_at, batched=batched
+                bound, expiries, self._units[rows], self._partitions[rows], read_at=read_at, batched=batched
             )
             self._written.note(self._batch, rows, sent)
             if number == 0:
@@ -107,20 +110,21 @@ class Delivery:
                 row = int(rows[index])
                 errors[row] = error
                 going[row] = False
+                if number > self._next_stage[row]:
+                    self._strikes[row] = 0
+                self._restarted[row] |= row in stage.appends
                 self._next_stage[row] = 0 if row in stage.appends else number
-                self._restarts[row] += row in stage.appends
         return errors
 
-    def _without_hopeless(self, errors: dict[int, RequestError], others_succeed: bool) -> dict[int, RequestError]:
-        refused = [error for error in errors.values() if error.code not in PASSING]
-        if len(refused) == len(self._batch) >= _WHOLESALE:
-            raise IncompleteError(f"{self._sender.target.label} refuses every write: {refused[0]}")
+    def _without_hopeless(self, errors: dict[int, RequestError], telling: bool) -> dict[int, RequestError]:
         for row, error in errors.items():
-            self._strikes[row] += others_succeed and error.code in FAILURES and not self._restarts[row]
+            counts = telling and error.code in FAILURES
+            self._strikes[row] += counts and not self._restarted[row]
+            self._restarts[row] += counts and self._restarted[row]
             if error.code not in PASSING:
-                self._written.rejected[row] = f"the target refused it: {error}"
+                self._written.rejected[row] = f"{REFUSED}: {error}"
             elif self._strikes[row] >= _MOST_STRIKES or self._restarts[row] >= _MOST_RESTARTS:
-                self._written.rejected[row] = f"the target kept failing on it while it took other rows: {error}"
+                self._written.rejected[row] = f"the target kept failing on it: {error}"
         return {row: error for row, error in errors.items() if row not in self._written.rejected}
 
     def _add_late(self, todo: Bools) -> None:

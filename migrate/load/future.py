@@ -26,6 +26,7 @@ from migrate.wire.frames import Consistency
 from migrate.wire.messages import Read, RequestError
 
 _AT_ONCE = 64
+_MOST_TRACES = 4
 _WORTH_A_SCAN = 16  # rows; for fewer it is cheaper to ask by key
 _SLACK_SECONDS = 5  # more than the error in the clock offset
 _WAITING = "reading hidden expiries"
@@ -122,8 +123,11 @@ class FutureReader:
         readable = {expiry + self._offset for expiry in batch.expiries[row].tolist() if 0 < expiry < NEVER}
         hints = [expiry + step for expiry in readable for step in (-2, 2)] + [start + part.table.default_ttl + 2]
         whole: Snapshot = batch.values[:, hidden].row(row)
-        for _ in range(3):
-            seen = {start: whole, self._end: await look(self._end)}
+        for attempt in range(_MOST_TRACES):
+            if attempt and (whole := await look(start)) is None:  # the application may have written to it since
+                continue
+            assert whole is not None
+            seen: dict[int, Snapshot] = {start: whole, self._end: await look(self._end)}
             if seen[self._end] == whole:
                 return True
             while gaps := [(a, b) for a, b in pairwise(sorted(seen)) if b - a > 1 and seen[a] != seen[b]]:
@@ -135,7 +139,7 @@ class FutureReader:
             steady = _contains(await look(start - _SLACK_SECONDS), whole, [column.type for column in columns])
             if steady and all([await look(second) == left for second, left in losses]):
                 losses = [(second - self._offset, left) for second, left in losses]
-                if _record(batch, row, hidden, losses):
+                if _record(batch, row, hidden, whole, losses):
                     return True
         return False
 
@@ -146,13 +150,14 @@ def _between(start: int, low: int, high: int) -> int:
     return start + math.isqrt(near * far) if far > 4 * near else (low + high) // 2
 
 
-def _record(batch: Batch, row: int, hidden: list[int], losses: list[tuple[int, Snapshot]]) -> bool:
+def _record(batch: Batch, row: int, hidden: list[int], whole: Key, losses: list[tuple[int, Snapshot]]) -> bool:
+    """`whole` is the row that was traced, which may be a later one than the batch's."""
     if batch.key_only[row]:
         batch.row_expiries[row] = losses[0][0]
         return losses[0][1] is None
     for place, column in enumerate(hidden):
         type = batch.part.values[column].type
-        elements = _elements(batch.values.value(row, column), type)
+        elements, ours = _elements(whole[place], type), _elements(batch.values.value(row, column), type)
         expiries = np.full(len(elements), NEVER)
         alive = list(range(len(elements)))
         for second, snapshot in losses:
@@ -162,7 +167,10 @@ def _record(batch: Batch, row: int, hidden: list[int], losses: list[tuple[int, S
             survivors = [alive[at] for at in kept]
             expiries[np.setdiff1d(np.array(alive, np.int64), np.array(survivors, np.int64))] = second
             alive = survivors
-        if elements:
+        if ours != elements:  # what the application has removed since is for it, or for sync, to remove
+            found = dict(zip(elements, expiries.tolist(), strict=True))
+            expiries = np.array([found.get(element, NEVER) for element in ours])
+        if ours:
             batch.set_element_expiries(row, column, expiries)
     return True
 

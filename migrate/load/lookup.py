@@ -12,14 +12,17 @@ from migrate.cluster.retry import Patience
 from migrate.cql.batch import Batch, Part
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Ints
+from migrate.keyspaces import limits
 from migrate.load.reader import PageSize, Reader
 from migrate.load.selection import known_part, where
 from migrate.load.statements import Shapes, Templates
 from migrate.state.parquet import key_cells, read_key_list
 from migrate.state.units import Cursor, Key, KeyList
-from migrate.wire.messages import ErrorCode, Read, RequestError, Rows, parse_rows
+from migrate.wire.messages import ErrorCode, Read, RequestError, parse_rows
 
 _AT_ONCE = 256
+
+_Results = dict[int, tuple[float, memoryview]]  # by the position of the key: when its row was read, and the row
 
 
 @dataclass(frozen=True)
@@ -66,38 +69,39 @@ class Lookup:
 
     async def find(self, static: bool, keys: Cells) -> Found:
         reader, part = self._reader, self._parts[static]
-        began, read_at = time.monotonic(), time.time()
+        began = time.time()
         whole = keys.present.all(axis=1)
         results = await self._by_key(part, keys, np.flatnonzero(whole))
         for place in np.flatnonzero(~whole).tolist():
             results |= await self._search(part, keys.row(place), place)
-        payload = b"".join(results[place] for place in sorted(results))
+        reached = np.array(sorted(results), np.int64)
+        read_at = np.array([results[place][0] for place in reached.tolist()], np.float64)
+        payload = b"".join(results[place][1] for place in reached.tolist())
         cells = Cells.unpack(payload, len(results), reader.selection.width)
         held = np.flatnonzero(reader.selection.holds(part, cells))
         counts: Counter[str] = Counter()
-        batch = await reader.batch(part, cells[held], read_at, counts, scanned=False)
-        self._size.succeeded(cells if len(cells) else keys, (time.monotonic() - began) * len(cells) / max(len(keys), 1))
-        reached = np.array(sorted(results), np.int64)
+        batch = await reader.batch(part, cells[held], read_at[held], counts, scanned=False)
+        self._size.succeeded(cells if len(cells) else keys, (time.time() - began) * len(cells) / max(len(keys), 1))
         return Found(batch, reached[held], reached, counts)
 
-    async def _by_key(self, part: Part, keys: Cells, places: Ints) -> dict[int, bytes | memoryview]:
+    async def _by_key(self, part: Part, keys: Cells, places: Ints) -> _Results:
         reader, side = self._reader, self._reader.side
         patience = Patience(f"read {side.label}", reader.worker.orders.retry_seconds)
         bound = self._shapes[part.static].bind(keys)
-        results: dict[int, bytes | memoryview] = {}
+        results: _Results = {}
         todo = places.tolist()
         while todo:
             some, todo = todo[:_AT_ONCE], todo[_AT_ONCE:]
             async with reader.worker.reading(len(some), source=side.is_source):
+                read_at = time.time()
                 replies = await reader.pool.execute(bound[some], keep_results=True)
                 errors: dict[int, RequestError] = {}
                 for index, reply in replies.items():
                     if isinstance(reply, RequestError):
-                        # A key that the target refuses to look up is one that it cannot hold.
-                        if side.is_source or reply.code != ErrorCode.INVALID:
+                        if side.is_source or reply.code != ErrorCode.INVALID or _is_ordinary(keys[some[index]]):
                             errors[some[index]] = reply
                     elif (rows := parse_rows(reply)).count:
-                        results[some[index]] = rows.payload
+                        results[some[index]] = read_at, rows.payload
                     elif rows.paging_state is not None:
                         results |= await self._search(part, keys.row(some[index]), some[index])
                 if len(errors) < len(some):
@@ -107,14 +111,18 @@ class Lookup:
                     await patience.wait(next(iter(errors.values())))
         return results
 
-    async def _search(self, part: Part, key: Key, place: int) -> dict[int, bytes | memoryview]:
+    async def _search(self, part: Part, key: Key, place: int) -> _Results:
         """Page through whatever a key matches: one with null parts matches its neighbours too, and they sort later."""
         reader = self._reader
         clause = where(part.keys, known_part(key))
         cql = f"{reader.selection.cql} WHERE {clause.text}"
-        rows: Rows
         async for rows in reader.pool.pages(cql, Read(clause.values, page_size=1), f"read {reader.side.label}"):
             if rows.count:
                 matches = None not in key or rows.values()[0][: len(key)] == key
-                return {place: rows.payload} if matches else {}
+                return {place: (time.time(), rows.payload)} if matches else {}
         return {}
+
+
+def _is_ordinary(key: Cells) -> bool:
+    """A target that refuses to look up a long key, or one with an empty part, cannot hold it either."""
+    return bool(key.lengths.min() > 0 and key.lengths.sum() <= limits.CLUSTERING_KEY_BYTES)

@@ -93,7 +93,7 @@ class Move:
 
         with self.journal.transaction():
             for each in assignments:
-                self.journal.note(each.task.table, writing=True)
+                self.journal.note(each.task.table, writing=True, verifying=None)  # a half-made verify is void too
         return self.engine.run(activity, assignments, record)
 
 

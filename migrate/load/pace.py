@@ -1,10 +1,9 @@
 """Keeping each partition under the service's fixed rate."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from migrate.cql.cells import offsets
-from migrate.cql.kernels import Hashes, Ints
+from migrate.cql.kernels import Hashes, Ints, Times
 from migrate.keyspaces import limits
 
 UNITS_PER_SECOND = 0.97 * limits.PARTITION_WRITE_UNITS
@@ -17,7 +16,7 @@ class PartitionPacer:
     def __init__(self) -> None:
         self._booked: dict[int, float] = {}  # partitions that are not free yet, and when they will be
 
-    def schedule(self, partitions: Hashes, units: Ints, now: float) -> NDArray[np.float64]:
+    def schedule(self, partitions: Hashes, units: Ints, now: float) -> Times:
         """The earliest time for each write. Sending in that order interleaves the partitions."""
         idle = now - _BURST_SECONDS
         self._booked = {partition: until for partition, until in self._booked.items() if until > idle}

@@ -8,7 +8,7 @@ import numpy as np
 from migrate.config.choices import UnknownTtl
 from migrate.cql.batch import NEVER, Batch, Part
 from migrate.cql.cells import Cells
-from migrate.cql.kernels import Ints
+from migrate.cql.kernels import Ints, Times
 from migrate.engines.worker import Worker
 from migrate.load.future import FutureReader
 from migrate.load.selection import Selection
@@ -44,8 +44,8 @@ class PageSize:
             by_time = max(count * _PAGE_SECONDS / max(seconds, 1e-3), _FEWEST_TIMED_ROWS)
             self.rows = max(int(min(8 * self.rows, self._ceiling, by_memory, by_time)), 1)
 
-    def failed(self) -> None:
-        self.rows = max(self.rows // 2, 1)
+    def shrink(self, rows: int) -> None:
+        self.rows = max(min(rows, self.rows), 1)
         self._ceiling = self.rows
 
 
@@ -58,7 +58,7 @@ class Reader:
         self.parts = side.parts
         self._future = FutureReader(worker, side) if side.sees_future else None
 
-    async def batch(self, part: Part, cells: Cells, read_at: float, counts: Counter[str], *, scanned: bool) -> Batch:
+    async def batch(self, part: Part, cells: Cells, read_at: Times, counts: Counter[str], *, scanned: bool) -> Batch:
         """Adds to `counts` the rows with a readable TTL, and those with an expiry that had to be guessed."""
         batch = self.selection.batch(part, cells, read_at)
         if part.table.has_counters:

@@ -1,6 +1,7 @@
 """Scanning a token range, a page at a time, from wherever an earlier scan stopped."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import replace
@@ -14,8 +15,9 @@ from migrate.cql.schema import Table
 from migrate.load.reader import Page, PageSize, Reader
 from migrate.load.selection import Where, known_part, names, token_of, where
 from migrate.state.units import Cursor, Key, Receipt
-from migrate.wire.messages import ErrorCode, Read, RequestError, Rows
+from migrate.wire.messages import ErrorCode, PageTooLargeError, Read, RequestError, Rows
 
+_LARGEST_PAGE_BYTES = 8 * 2**20
 _SLOW_SECONDS = 1  # a source that takes this long over a page gets as long again to rest
 _SHRINKING = FAILURES | {ErrorCode.CONNECTION_LOST}
 
@@ -28,7 +30,7 @@ class Scanner:
         self._size = PageSize(reader.worker, reader.side, most_rows)
 
     async def pages(self, tokens: TokenRange, cursor: Cursor | None = None) -> AsyncGenerator[Page]:
-        """Each page's receipt has the cursor after it. The last page may be empty, and its cursor is the range's end."""
+        """Each page's receipt has the cursor after it. The last page is empty, and its cursor is the range's end."""
         reader = self._reader
         previous = cursor.key if cursor and reader.side.site.capabilities.ordered_scans else None
         for clause in await self._clauses(tokens, cursor):
@@ -61,7 +63,8 @@ class Scanner:
                 wanted[0] &= previous is None or previous[:size] != cells[:, :size].row(0)
             if wanted.any():
                 picked = cells if wanted.all() else cells[np.flatnonzero(wanted)]
-                page.batches.append(await reader.batch(part, picked, read_at, receipt.counts, scanned=True))
+                times = np.full(len(picked), read_at)
+                page.batches.append(await reader.batch(part, picked, times, receipt.counts, scanned=True))
         return page
 
     async def _read(self, cql: str, read: Read, after: Key | None, receipt: Receipt) -> tuple[Rows, float]:
@@ -74,11 +77,15 @@ class Scanner:
         async with reader.worker.reading(size, source=side.is_source):
             while True:
                 read_at, size = time.time(), min(size, self._size.rows)
+                most_bytes = _LARGEST_PAGE_BYTES if size > 1 else math.inf
                 try:
-                    rows = await reader.pool.read(cql, replace(read, page_size=size))
+                    rows = await reader.pool.read(cql, replace(read, page_size=size, most_bytes=most_bytes))
+                except PageTooLargeError as large:  # large rows have followed small ones
+                    self._size.shrink(size * _LARGEST_PAGE_BYTES // 2 // large.size)
+                    continue
                 except RequestError as error:
                     if error.code in _SHRINKING:
-                        self._size.failed()
+                        self._size.shrink(size // 2)
                     if error.code in FAILURES and not side.site.capabilities.limited and partition:
                         receipt.notes = [f"pages were made smaller after a failed read{near}"]
                     await patience.wait(error)

@@ -1,5 +1,6 @@
 """The SELECT that reads a table's cells with their TTLs, and its result as batches."""
 
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from migrate.cql.batch import NEVER, Batch, Part
 from migrate.cql.canonical import changed_by_binding
 from migrate.cql.cells import Cells, any_in_row, offsets
-from migrate.cql.kernels import Bools, Ints
+from migrate.cql.kernels import Bools, Ints, Times
 from migrate.cql.quoting import quote_name
 from migrate.cql.schema import Column, Table
 from migrate.cql.values import literal
@@ -71,24 +72,25 @@ class Selection:
             return any_in_row(cells[:, [self._places[column.name] for column in part.values]].present)
         return ~self._static_only(cells)
 
-    def batch(self, part: Part, cells: Cells, read_at: float) -> Batch:
+    def batch(self, part: Part, cells: Cells, read_at: Times) -> Batch:
         """Expiries that cannot be read are left at NEVER. Whole seconds on both ends keep a TTL from losing one."""
+        seconds = read_at.astype(np.int64)
         batch = Batch(
             part,
             cells[:, [self._places[column.name] for column in part.columns]],
             np.full((len(cells), len(part.values)), NEVER),
             np.full(len(cells), NEVER),
             self._static_only(cells) if part.static else np.ones(len(cells), bool),
-            read_at,
+            float(read_at.min(initial=time.time())),
         )
         for index, column in enumerate(part.values):
             if column.name not in self._ttl_places:
                 continue
             ttls = cells[:, self._ttl_places[column.name]]
             if column.type.is_multi_cell:
-                _set_element_expiries(batch, index, ttls)
+                _set_element_expiries(batch, index, ttls, seconds)
             elif ttls.present.any():
-                batch.expiries[:, index] = _expiries(ttls, read_at)
+                batch.expiries[:, index] = _expiries(ttls, seconds)
         batch.settle_row_expiries()
         return batch
 
@@ -98,23 +100,24 @@ class Selection:
         return ~cells[:, len(self._table.partition_key)].present
 
 
-def _expiries(ttls: Cells, read_at: float) -> Ints:
-    return np.where(ttls.present, int(read_at) + ttls.integers(), NEVER)
+def _expiries(ttls: Cells, seconds: Ints) -> Ints:
+    return np.where(ttls.present, seconds + ttls.integers(), NEVER)
 
 
-def _set_element_expiries(batch: Batch, column: int, ttls: Cells) -> None:
+def _set_element_expiries(batch: Batch, column: int, ttls: Cells, seconds: Ints) -> None:
     """From lists with a TTL, or a null, for each element of a collection or each field of a user type."""
     rows = np.flatnonzero(ttls.lengths > 4 + 4 * ttls.head(4).integers())
     if not len(rows):
         return
     type = batch.part.values[column].type
     if type.is_collection:
-        slots, counts = ttls[rows].elements()
-        expiries = _expiries(slots[:, 0], batch.read_at)
+        grid, counts = ttls[rows].elements()
+        slots = grid[:, 0]
     else:
         present = batch.values[rows, column].fields(len(type.args)).present
         counts = np.count_nonzero(present, axis=1)
-        expiries = _expiries(ttls[rows].skip(4).fields(len(type.args))[present], batch.read_at)
+        slots = ttls[rows].skip(4).fields(len(type.args))[present]
+    expiries = _expiries(slots, np.repeat(seconds[rows], counts))
     bounds = offsets(counts)
     first, last = np.minimum.reduceat(expiries, bounds[:-1]), np.maximum.reduceat(expiries, bounds[:-1])
     batch.expiries[rows, column] = last

@@ -6,6 +6,7 @@ from migrate.cluster.site import Site
 from migrate.config.choices import UnknownTtl
 from migrate.cql.batch import Part
 from migrate.cql.schema import Table
+from migrate.state.fingerprints import Hidden
 
 
 @dataclass(frozen=True)
@@ -39,5 +40,7 @@ class Side:
         return self.sees_future or column not in self.unreadable
 
     @property
-    def knows_element_expiries(self) -> bool:
-        return self.sees_future or not self.unreadable
+    def hidden_known(self) -> Hidden:
+        if self.sees_future:
+            return Hidden.ELEMENTS | Hidden.KEY_ONLY
+        return Hidden.NONE if self.unreadable else Hidden.ELEMENTS

@@ -98,7 +98,7 @@ def unbindable(columns: Sequence[Column], cells: Cells) -> dict[int, dict[int, s
 
 class Shapes:
     """Binds rows to one template. A statement names just the columns that its row sets, so nothing leans on how the
-    service treats unset values, until rows come in too many shapes: those share a statement that names all of `span`."""
+    service treats unset values, until rows come in too many shapes: those share one that names all of `span`."""
 
     def __init__(self, part: Part, template: Template, span: Sequence[int] = ()) -> None:
         self._part = part

@@ -29,20 +29,25 @@ class Writer:
         self._ttl_enabled = target.ttl_enabled and not plan.target.has_counters
         self._stagers: dict[tuple[bool, bool], Stager] = {}
 
-    async def write(self, batch: Batch, chosen: Bools | None = None) -> Written:
-        """`chosen` are the values to write, where a null clears its cell. By default nulls are left out."""
+    @property
+    def has_written(self) -> bool:
+        return self._sender.accepted > 0
+
+    async def write(self, batch: Batch, chosen: Bools | None = None, *, suspect: bool = False) -> Written:
+        """`chosen` are the values to write, where a null clears its cell. By default nulls are left out.
+        Rows that were picked by key are `suspect`: the target may have failed on them before."""
         if not self._ttl_enabled and batch.expiring.any():
             await self._worker.request(self._task, ENABLE_TTL)
             self._ttl_enabled = True
         units, written = self._screen(batch)
         stages = self._stager(batch.part).stages(batch, batch.values.present if chosen is None else chosen)
-        await self._deliver(batch, stages, units, written)
+        await self._delivery(batch, stages, units, written).run(suspect=suspect)
         return written
 
     async def delete(self, batch: Batch) -> Written:
         written = Written()
         units = write_units(encoded_sizes(self._plan.meter, batch))
-        await self._deliver(batch, self._stager(batch.part).deletion(batch.keys), units, written)
+        await self._delivery(batch, self._stager(batch.part).deletion(batch.keys), units, written).run(suspect=True)
         return written
 
     def _screen(self, batch: Batch) -> tuple[Ints, Written]:
@@ -64,6 +69,6 @@ class Writer:
             self._stagers[key] = Stager(Templates(part, self._ttl_enabled, self._plan.client_timestamps), most)
         return self._stagers[key]
 
-    async def _deliver(self, batch: Batch, stages: list[Stage], units: Ints, written: Written) -> None:
+    def _delivery(self, batch: Batch, stages: list[Stage], units: Ints, written: Written) -> Delivery:
         # Stamped before the read, so that whatever the application has written or deleted since then wins.
-        await Delivery(self._sender, batch, stages, units, written, batch.read_at - self._plan.settle_seconds).run()
+        return Delivery(self._sender, batch, stages, units, written, batch.read_at - self._plan.settle_seconds)

@@ -6,6 +6,7 @@ from typing import Any
 from migrate.errors import ExitCode, MigrateError
 from migrate.report.console import say, table
 from migrate.report.outcomes import counted, shorten
+from migrate.report.progress import moment
 from migrate.verify.compare import KINDS
 from migrate.verify.verification import Request, TableCheck
 
@@ -60,7 +61,8 @@ def _table_json(check: TableCheck) -> dict[str, Any]:
         **{kind: check.counts[kind] for kind in KINDS},
         "complete": check.complete,
         "changing": check.counts["changing"],
-        "missing_because_rejected": check.counts["rejected"],
+        "rejected": check.counts["rejected"],
+        "resumed_from": check.resumed_from and moment(check.resumed_from),
         "found": None if check.found is None else {kind: check.found[kind] for kind in KINDS},
         "repaired": repaired(check),
         "write_units": check.mended["write_units"],
@@ -106,6 +108,8 @@ def _show_details(check: TableCheck) -> None:
         say(f"{check.name}: {counted(check.counts['changing'])} differed but changed at every read")
     if check.ranges_read < check.ranges:
         say(f"{check.name}: only {check.ranges_read} of {check.ranges} ranges could be read", "bold red")
+    if check.resumed_from:
+        say(f"{check.name}: went on with scans begun at {moment(check.resumed_from)}; --restart reads all afresh")
     for text in check.not_checked:
         say(f"{check.name}: not checked: {text}")
     for text in check.notes:

@@ -4,12 +4,15 @@ Expiries are read with a second or two of error, so they stay outside the hash. 
 the same layout, and a list in which nothing expires is null.
 """
 
+from enum import Flag, auto
+
 import numpy as np
 import pyarrow as pa
 
 from migrate.cql.batch import NEVER, Batch
 from migrate.cql.canonical import cell_hashes, row_hashes
 from migrate.cql.cells import any_in_row, offsets
+from migrate.cql.kernels import Hashes
 from migrate.state.parquet import binary_column, list_column, versioned
 
 FINGERPRINTS = "fingerprints"
@@ -28,7 +31,19 @@ SCHEMA = versioned(
 )
 
 
-def fingerprints(batch: Batch, *, hidden_known: bool) -> pa.Table:
+class Hidden(Flag):
+    """Hidden expiries that are known, and so go in a fingerprint. A guess could differ at each read."""
+
+    NONE = 0
+    ELEMENTS = auto()
+    KEY_ONLY = auto()
+
+
+def value_hashes(batch: Batch) -> Hashes:
+    return row_hashes(cell_hashes(batch.part.values, batch.values))
+
+
+def fingerprints(batch: Batch, known: Hidden) -> pa.Table:
     multi_cell = np.array([column.type.is_multi_cell for column in batch.part.values], bool)
     expiries = batch.expiries[:, ~multi_cell]
     expiring = any_in_row(expiries < NEVER)
@@ -36,27 +51,24 @@ def fingerprints(batch: Batch, *, hidden_known: bool) -> pa.Table:
         pa.array(np.full(len(batch), batch.part.static)),
         pa.array(batch.counted),
         binary_column(batch.keys.pack()),
-        pa.array(row_hashes(cell_hashes(batch.part.values, batch.values))),
+        pa.array(value_hashes(batch)),
         pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
         list_column(expiries[expiring].ravel(), expiring * expiries.shape[1], ~expiring),
-        _hidden_expiries(batch, np.flatnonzero(multi_cell).tolist()) if hidden_known else _nulls(len(batch)),
+        _hidden_expiries(batch, np.flatnonzero(multi_cell).tolist() if Hidden.ELEMENTS in known else [], known),
     ]
     return pa.Table.from_arrays(columns, schema=SCHEMA)
 
 
-def _hidden_expiries(batch: Batch, columns: list[int]) -> pa.Array:
-    expiries = np.column_stack([np.where(batch.key_only, batch.row_expiries, NEVER), batch.expiries[:, columns]])
+def _hidden_expiries(batch: Batch, columns: list[int], known: Hidden) -> pa.Array:
+    key_only = batch.key_only & (Hidden.KEY_ONLY in known)
+    expiries = np.column_stack([np.where(key_only, batch.row_expiries, NEVER), batch.expiries[:, columns]])
     expiring = any_in_row(expiries < NEVER)
     if not expiring.any():
-        return _nulls(len(batch))
+        return pa.nulls(len(batch), pa.list_(pa.int64()))
     elements = [batch.values[:, index].element_counts(batch.part.values[index].type) for index in columns]
-    counts = np.column_stack([batch.key_only.astype(np.int64), *elements]) * expiring[:, None]
+    counts = np.column_stack([key_only.astype(np.int64), *elements]) * expiring[:, None]
     flat = np.repeat(expiries.ravel(), counts.ravel())
     bounds = offsets(counts.ravel())
     for cell in np.flatnonzero(expiries < 0):
         flat[bounds[cell] : bounds[cell + 1]] = batch.uneven[~expiries.flat[cell]]
     return list_column(flat, counts.sum(axis=1), ~expiring)
-
-
-def _nulls(count: int) -> pa.Array:
-    return pa.nulls(count, pa.list_(pa.int64()))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import uuid
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -165,12 +166,14 @@ class Journal:
         """They stay on disk until `sweep`, so that the change can be part of a transaction."""
         self._run("DELETE FROM files WHERE task = ? AND tbl = ? AND kind = ?", *task, kind)
 
+    def relabel_files(self, task: Task, kind: str, new: str) -> None:
+        self._run("UPDATE files SET kind = ? WHERE task = ? AND tbl = ? AND kind = ?", new, *task, kind)
+
     def sweep(self, task: Task, kind: str) -> None:
         """Remove the files of this kind that the journal does not name."""
-        known = set(self.paths(task, kind))
         folder = _output_folder(self.folder, task, kind)
         for path in [*folder.glob(f"{task.kind}-*.parquet"), *folder.glob(".*.partial")]:
-            if path not in known:
+            if not self._run("SELECT 1 FROM files WHERE path = ?", self._name(path)):
                 path.unlink()
 
     def clear(self, task: Task) -> None:
@@ -178,7 +181,7 @@ class Journal:
         with self.transaction():
             self._run("DELETE FROM units WHERE task = ? AND tbl = ?", *task)
             self._run("DELETE FROM files WHERE task = ? AND tbl = ?", *task)
-        for folder in (self.folder / task.kind / file_name(task.table)).glob("*"):
+        for folder in (self.folder / task.kind / _folder_name(task.table)).glob("*"):
             self.sweep(task, folder.name)
         self.sweep(task, "rejects")
 
@@ -218,8 +221,13 @@ def new_file(state: Path, task: Task, kind: str) -> Path:
 
 def _output_folder(state: Path, task: Task, kind: str) -> Path:
     if kind in _SHOWN:
-        return state.parent.parent / kind / file_name(task.table)
-    return state / task.kind / file_name(task.table) / kind
+        return state.parent.parent / kind / _folder_name(task.table)
+    return state / task.kind / _folder_name(task.table) / kind
+
+
+def _folder_name(table: str) -> str:
+    """Tables whose names differ only in case must not share a folder, on any file system."""
+    return file_name(table) + ("" if table == table.lower() else f"-{zlib.crc32(table.encode()):08x}")
 
 
 def _receipt_text(receipt: Receipt) -> str:

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from migrate.cql.batch import NEVER, Batch
+from migrate.cql.kernels import Ints
+from migrate.state.fingerprints import value_hashes
 from migrate.state.parquet import binary_column, versioned
 
 REJECTS = "rejects"
@@ -22,16 +24,22 @@ SCHEMA = versioned(
         ("expiries", pa.map_(pa.string(), pa.list_(pa.int64()))),  # per column: one, or one for each element
         ("row_expiry", pa.int64()),
         ("read_at", pa.float64()),
+        ("hash", pa.uint64()),  # as in its fingerprint, which tells whether the row has changed since
     ],
 )
 
 
-def saved_rows(batch: Batch, reasons: Mapping[int, str]) -> pa.Table:
-    batch = batch[np.array(list(reasons), np.int64)]
+def rejected_rows(source: Batch, origins: Ints, sent: Batch, reasons: Mapping[int, str]) -> pa.Table:
+    """`reasons` are by row of `sent`, which came from the row of `source` that `origins` gives."""
+    rows = np.array(list(reasons), np.int64)
+    return saved_rows(source[origins[rows]], list(reasons.values()), sent[rows])
+
+
+def saved_rows(batch: Batch, reasons: list[str], on_target: Batch) -> pa.Table:
     part = batch.part
     rows = range(len(batch))
     columns = [
-        list(reasons.values()),
+        reasons,
         [part.describe(batch.keys.row(row)) for row in rows],
         [part.static] * len(batch),
         binary_column(batch.keys.pack()),
@@ -39,6 +47,7 @@ def saved_rows(batch: Batch, reasons: Mapping[int, str]) -> pa.Table:
         [_expiries(batch, row) for row in rows],
         pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
         [batch.read_at] * len(batch),
+        value_hashes(on_target),
     ]
     return pa.table(columns, schema=SCHEMA)
 

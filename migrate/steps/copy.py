@@ -22,6 +22,7 @@ from migrate.steps.context import Migration
 from migrate.steps.moving import moving, refuse_changes_meanwhile
 
 _KEYS = parquet.versioned("keys", 1, [("static", pa.bool_()), ("key", pa.binary())])
+_REPLAYED = "replayed"  # rejects files that stay until each of their rows has been tried again
 _SHOWN_REJECTS = 10
 
 
@@ -110,12 +111,18 @@ def _queue_rejects(move: Move, pair: Pair) -> None:
     taken_back.counts.update(read=-count, rejected=-count)
     with journal.transaction():
         journal.add_units(task, lists, taken_back)
-        journal.forget_files(task, REJECTS)
+        journal.relabel_files(task, REJECTS, _REPLAYED)
 
 
 def _finish(move: Move, pair: Pair, errors: list[MigrateError]) -> TableCopy:
     journal, task = move.journal, _task(pair)
     tally = journal.tally(task)
+    try:
+        refuse_to_guess(pair.source, tally.counts)
+    except InputError as error:
+        errors = errors or [error]
+    if tally.complete:
+        journal.forget_files(task, _REPLAYED)
     journal.sweep(task, REJECTS)
     if tally.complete and not errors:
         journal.note(pair.name, copied=True)

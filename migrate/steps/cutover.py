@@ -11,7 +11,7 @@ from migrate.state.journal import open_journal
 from migrate.steps.context import Migration
 from migrate.steps.moving import moving
 from migrate.steps.verify import verify_tables
-from migrate.verify import jobs
+from migrate.verify.passes import JOB_MODULES
 from migrate.verify.verification import Request
 
 
@@ -19,7 +19,7 @@ def cutover(migration: Migration, *, accept_rejected: bool = False) -> CutoverRe
     """Verify everything afresh. If nothing stands in the way, record the cut-over, after which nothing is written."""
     if migration.playbook.only_tables:
         raise InputError("A cut-over covers the whole playbook. Leave out --table, and skip tables in the playbook.")
-    with moving(migration, [jobs.__name__]) as move:
+    with moving(migration, JOB_MODULES) as move:
         verification = verify_tables(migration, move, Request(restart=True))
         obstacles = list(_obstacles(verification, accept_rejected))
         if not obstacles:
@@ -43,6 +43,6 @@ def _obstacles(verification: VerifyResult, accept_rejected: bool) -> Iterator[st
         if not check.complete:
             yield f"{check.name} could not be compared in full. Try again once its rows can be read and stand still"
         if others := differences(check) - rejected:
-            yield f"{check.name} has {counted(others, 'difference')}. Run `sync --once`"
+            yield f"{check.name} has {counted(others, 'difference')}. Run `verify --repair --delete-extra`"
         if rejected and not accept_rejected:
-            yield f"{check.name} lacks {counted(rejected, 'rejected row')}. Fix the cause, or give --accept-rejected"
+            yield f"{check.name} has {counted(rejected, 'rejected row')}. Fix the cause, or give --accept-rejected"

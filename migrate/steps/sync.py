@@ -13,9 +13,8 @@ from migrate.report.sync import SyncResult, TableSync
 from migrate.report.verify import differences
 from migrate.steps.context import Migration
 from migrate.steps.moving import moving, refuse_changes_meanwhile
-from migrate.verify import jobs
 from migrate.verify.catch_up import CatchUp
-from migrate.verify.passes import Passes
+from migrate.verify.passes import JOB_MODULES, Passes
 from migrate.verify.verification import Request, Verification
 
 
@@ -27,7 +26,7 @@ def sync(migration: Migration) -> SyncResult:
 
 def sync_passes(migration: Migration, pause: float) -> Generator[SyncResult]:
     """Passes without end, `pause` seconds apart."""
-    with moving(migration, [jobs.__name__]) as move:
+    with moving(migration, JOB_MODULES) as move:
         refuse_after_cutover(move.journal)
         for pair in move.pairs:
             facts = move.journal.facts(pair.name)

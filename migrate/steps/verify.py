@@ -10,9 +10,8 @@ from migrate.report.verify import VerifyResult
 from migrate.state.units import COPY, Task
 from migrate.steps.context import Migration
 from migrate.steps.moving import moving, refuse_changes_meanwhile
-from migrate.verify import jobs
 from migrate.verify.compare import KINDS
-from migrate.verify.passes import Passes
+from migrate.verify.passes import JOB_MODULES, Passes
 from migrate.verify.verification import Request, TableCheck, Verification
 
 
@@ -24,7 +23,7 @@ def verify(migration: Migration, request: Request | None = None) -> VerifyResult
         raise InputError("--delete-extra needs complete scans of both sides. Leave out --sample and --differences.")
     if request.sample is not None and request.only_differences:
         raise InputError("--sample and --differences each choose what to look at. Give one of them.")
-    with moving(migration, [jobs.__name__]) as move:
+    with moving(migration, JOB_MODULES) as move:
         if request.repair:
             refuse_after_cutover(move.journal)
         return verify_tables(migration, move, request)

@@ -13,15 +13,26 @@ import pyarrow as pa
 
 from migrate.load.move import Pair
 from migrate.state import fingerprints, parquet
-from migrate.state.fingerprints import FINGERPRINTS
+from migrate.state.fingerprints import FINGERPRINTS, Hidden
+from migrate.state.journal import Journal
 from migrate.state.units import COPY, OutputFile, Task
 from migrate.verify import suspects
-from migrate.verify.jobs import FingerprintJob
+from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import differing, hidden_changes, listed, open_join
 from migrate.verify.passes import Passes
 
 SYNC, _SOURCE_SCAN, _TARGET_SCAN = "sync", "sync-source", "sync-target"
 _DIRTY = "dirty"
+
+
+def mark_dirty(journal: Journal, name: str, tables: Iterable[pa.Table]) -> None:
+    """Have the next pass look at these suspects, because something else is about to write them."""
+    journal.checkpoint({}, [_written(journal, name, _DIRTY, suspects.SCHEMA, suspects.unseen(tables))])
+
+
+def _written(journal: Journal, name: str, kind: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> OutputFile:
+    path = journal.new_file(Task(COPY, name), kind)
+    return OutputFile(Task(COPY, name), kind, path, parquet.write(path, schema, tables))
 
 
 class CatchUp:
@@ -37,7 +48,7 @@ class CatchUp:
         self._scan()
         counts = {name: Counter(read=journal.tally(Task(_SOURCE_SCAN, name)).counts["read"]) for name in names}
         for name in names:
-            self._replace(name, _DIRTY, suspects.SCHEMA, suspects.unseen(self._suspects(name)))
+            self._replace(_written(journal, name, _DIRTY, suspects.SCHEMA, suspects.unseen(self._suspects(name))))
         dirty = {name: parquet.read(journal.paths(Task(COPY, name), _DIRTY), suspects.SCHEMA) for name in names}
         for task in self._passes.mend(SYNC, dirty, deleting=names):
             mended = journal.tally(task).counts
@@ -53,11 +64,11 @@ class CatchUp:
         self._forget_scans()
         jobs = {}
         for pair in self._pairs:
-            jobs[Task(_SOURCE_SCAN, pair.name)] = FingerprintJob(
-                pair.plan, pair.source, pair.source.knows_element_expiries
-            )
+            jobs[Task(_SOURCE_SCAN, pair.name)] = FingerprintJob(pair.plan, pair.source, pair.source.hidden_known)
             if pair.name in self._doubtful:
-                jobs[Task(_TARGET_SCAN, pair.name)] = FingerprintJob(pair.plan, pair.target.in_the_present(), False)
+                jobs[Task(_TARGET_SCAN, pair.name)] = FingerprintJob(
+                    pair.plan, pair.target.in_the_present(), Hidden.NONE
+                )
         self._passes.scan("sync", jobs)
 
     def _forget_scans(self) -> None:
@@ -82,27 +93,29 @@ class CatchUp:
 
     def _advance(self, name: str) -> None:
         """Keys that were not mended keep their old entry, so that expiries cannot creep away a little at each pass."""
-        journal, task = self._journal, Task(COPY, name)
-        dirty = journal.files(task, _DIRTY)
-        if name in self._doubtful or any(file.rows for file in dirty):
-            with open_join(journal.folder) as join, journal.transaction():
-                kept = Task(_SOURCE_SCAN, name) if name in self._doubtful else task
-                join.register("kept", journal.paths(kept, FINGERPRINTS))
-                join.register("dirty", [file.path for file in dirty], suspects.SCHEMA)
-                mended = parquet.read(journal.paths(Task(SYNC, name), FINGERPRINTS), fingerprints.SCHEMA)
-                self._record(name, FINGERPRINTS, fingerprints.SCHEMA, chain(join.rest("kept", "dirty"), mended))
-                journal.forget_files(task, _DIRTY)
-                journal.note(name, doubtful=False)
-            journal.sweep(task, FINGERPRINTS)
+        journal = self._journal
+        dirty = journal.files(Task(COPY, name), _DIRTY)
+        if name not in self._doubtful and not any(file.rows for file in dirty):
+            return
+        mended = journal.paths(Task(SYNC, name), FINGERPRINTS)
+        with open_join(journal.folder) as join:
+            join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS))
+            join.register("baseline", journal.paths(Task(COPY, name), FINGERPRINTS))
+            join.register("mended", mended)
+            join.register("dirty", [file.path for file in dirty], suspects.SCHEMA)
+            kept = join.rest("source" if name in self._doubtful else "baseline", "dirty")
+            entries = chain(kept, parquet.read(mended, fingerprints.SCHEMA))
+            baseline = _written(journal, name, FINGERPRINTS, fingerprints.SCHEMA, entries)
+            # A hidden expiry that changed after the scan is in the new baseline, but may not have been written.
+            late = suspects.unseen(join.suspects(hidden_changes("mended", "source")))
+            self._replace(baseline, _written(journal, name, _DIRTY, suspects.SCHEMA, late))
+        journal.note(name, doubtful=False)
 
-    def _replace(self, name: str, kind: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        self._record(name, kind, schema, tables)
-        self._journal.sweep(Task(COPY, name), kind)
-
-    def _record(self, name: str, kind: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        journal, task = self._journal, Task(COPY, name)
-        path = journal.new_file(task, kind)
-        file = OutputFile(task, kind, path, parquet.write(path, schema, tables))
-        with journal.transaction():
-            journal.forget_files(task, kind)
-            journal.checkpoint({}, [file])
+    def _replace(self, *files: OutputFile) -> None:
+        """Each takes the place of all the files of its kind, in one step."""
+        with self._journal.transaction():
+            for file in files:
+                self._journal.forget_files(file.task, file.kind)
+            self._journal.checkpoint({}, files)
+        for file in files:
+            self._journal.sweep(file.task, file.kind)

@@ -47,9 +47,10 @@ class Spread:
     def exists(self) -> Bools:
         return self.rows >= 0
 
-    def state(self) -> tuple[Hashes, Ints]:
-        """Enough to tell at a later read whether a row has changed: a hash, and the last expiry short of never."""
-        expiries = np.column_stack([self.expiries, self.row_expiries])
+    def state(self, readable: list[bool]) -> tuple[Hashes, Ints]:
+        """Enough to tell at a later read whether a row has changed: a hash, and the last expiry short of never.
+        That is of the `readable` columns alone, since another read may guess or recover the others differently."""
+        expiries = self.expiries[:, np.array(readable, bool)]
         return row_hashes(self.hashes) * self.exists, np.max(expiries, axis=1, where=expiries < NEVER, initial=0)
 
 
@@ -60,7 +61,7 @@ class Comparison:
     """
 
     def __init__(self, source: Spread, target: Spread, timed: Bools, markers: bool, now: float) -> None:
-        self.source, self.target = source, target
+        self.source, self.target, self.timed, self.markers = source, target, timed, markers
         soon = now + TOLERANCE_SECONDS
         lasting = (source.expiries > soon) | (target.expiries > soon)
         same = source.present & target.present & (source.hashes == target.hashes)

@@ -92,7 +92,7 @@ def differing(source: str, other: str, *, hidden: bool, missing: bool = True, ex
         SELECT static, key, false AS rewrite FROM {source} a FULL JOIN {other} b USING (static, key) WHERE CASE
             WHEN b.hash IS NULL THEN {missing} AND {_lives("a")}
             WHEN a.hash IS NULL THEN {extra} AND {_lives("b")}
-            ELSE a.hash <> b.hash OR apart(a.expiries, b.expiries)
+            ELSE a.hash <> b.hash OR ({_lives("a")} AND NOT {_lives("b")}) OR apart(a.expiries, b.expiries)
                 OR ({hidden} AND apart(a.hidden_expiries, b.hidden_expiries))
         END"""
 

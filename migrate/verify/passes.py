@@ -21,8 +21,11 @@ from migrate.plan.table_plan import TablePlan
 from migrate.state import parquet
 from migrate.state.units import Task
 from migrate.verify import suspects
-from migrate.verify.jobs import CONFIRMED, UNSETTLED, FingerprintJob, MendJob, RecheckJob
+from migrate.verify.fingerprint_job import FingerprintJob
+from migrate.verify.mend_job import MendJob
+from migrate.verify.recheck_job import CONFIRMED, UNSETTLED, RecheckJob
 
+JOB_MODULES = FingerprintJob.__module__, MendJob.__module__
 _FREEZE_STEADY_SECONDS = 2  # long enough for a cell that has just expired on one side to expire on the other
 _MOST_LOOKS = 5
 _SAMPLE_WINDOWS = 64

@@ -5,29 +5,30 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from migrate.config.choices import Mode
-from migrate.errors import InputError, MigrateError
+from migrate.errors import MigrateError
 from migrate.load.move import Pair
 from migrate.load.side import Side
-from migrate.state import parquet, rows
-from migrate.state.files import file_name
+from migrate.state import parquet
 from migrate.state.fingerprints import FINGERPRINTS
 from migrate.state.journal import Journal, state_folders
-from migrate.state.rows import REJECTS
 from migrate.state.units import COPY, Task
 from migrate.verify import suspects
-from migrate.verify.compare import EXTRA, MISSING
-from migrate.verify.jobs import FingerprintJob
+from migrate.verify.catch_up import SYNC, mark_dirty
+from migrate.verify.compare import EXTRA
+from migrate.verify.differences import count_rejected, differences_file, examples, last_differences
+from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import differing, open_join
 from migrate.verify.passes import Findings, Passes, steady_seconds
 
 SOURCE_SCAN, TARGET_SCAN, REPAIR = "verify-source", "verify-target", "repair"
-_SHOWN = 100
+_RESUMABLE_SECONDS = 6 * 3600  # of lying idle, after which old scans say too little about today
 _MOST_DELETED = 0.01
 
 
@@ -54,6 +55,7 @@ class TableCheck:
     counts: Counter[str] = field(default_factory=Counter)  # missing, extra, different, changing and rejected
     found: Counter[str] | None = None  # the same before a repair
     mended: Counter[str] = field(default_factory=Counter)
+    resumed_from: float | None = None  # when the scans began, if an earlier run began them
     ranges: int = 0
     ranges_read: int = 0
     examples: list[dict[str, Any]] = field(default_factory=list)
@@ -81,7 +83,7 @@ class Verification:
     def run(self) -> list[TableCheck]:
         passes = self._passes
         if self._request.only_differences:
-            found = {name: suspects.unseen(self._last_differences(name)) for name in self._pairs}
+            found = {name: suspects.unseen(last_differences(self._journal, name)) for name in self._pairs}
         else:
             self._scan()
             found = {name: suspects.unseen(self._join(pair)) for name, pair in self._pairs.items()}
@@ -97,17 +99,26 @@ class Verification:
         jobs = {}
         for name, pair in self._pairs.items():
             source, target = comparable(pair)
-            hidden_known = source.knows_element_expiries and target.knows_element_expiries
+            hidden_known = source.hidden_known & target.hidden_known
             jobs[Task(SOURCE_SCAN, name)] = FingerprintJob(pair.plan, source, hidden_known)
             jobs[Task(TARGET_SCAN, name)] = FingerprintJob(pair.plan, target, hidden_known)
-            terms = [pair.pins, self._request.sample, hidden_known]
-            resumed = self._journal.facts(name).get("verifying") == terms and not self._request.restart
-            if resumed:
-                self._checks[name].notes.append("resumed an earlier scan; --restart reads everything afresh")
+            terms = [pair.pins, self._request.sample, hidden_known.value]
+            before, began = self._journal.facts(name).get("verifying") or (None, 0)
+            if before == terms and not self._request.restart and self._idle_seconds(name) < _RESUMABLE_SECONDS:
+                self._checks[name].resumed_from = began
             else:
-                self._forget_scans(name)
-            self._journal.note(name, verifying=terms)
+                with self._journal.transaction():
+                    self._forget_scans(name)
+                    self._journal.note(name, verifying=[terms, time.time()])
         self._passes.scan("verify", jobs, self._request.sample)
+
+    def _idle_seconds(self, name: str) -> float:
+        paths = [
+            path for kind in (SOURCE_SCAN, TARGET_SCAN) for path in self._journal.paths(Task(kind, name), FINGERPRINTS)
+        ]
+        return (
+            time.time() - max(path.stat().st_mtime for path in paths) if paths and all(map(Path.exists, paths)) else inf
+        )
 
     def _forget_scans(self, name: str) -> None:
         self._journal.note(name, verifying=None)
@@ -126,11 +137,13 @@ class Verification:
         with open_join(self._journal.folder) as join:
             for view, task in zip(("source", "target"), tasks, strict=True):
                 join.register(view, self._journal.paths(task, FINGERPRINTS))
-            if check.notes and not pair.target.site.capabilities.ordered_scans:
+            if check.resumed_from and not pair.target.site.capabilities.ordered_scans:
                 check.target_rows = join.count_rows("target")
             yield from join.suspects(
                 differing("source", "target", hidden=True, missing=target.complete, extra=source.complete)
             )
+        if source.complete and target.complete:
+            self._forget_scans(pair.name)
 
     def _repair(self, findings: dict[str, Findings]) -> dict[str, Findings]:
         deleting = []
@@ -144,8 +157,10 @@ class Verification:
         if live := [self._pairs[name].plan for name in paths if paths[name] and name not in frozen]:
             pause = max(2 * plan.settle_seconds - steady_seconds(plan) for plan in live)
             self._passes.move.engine.wait("making sure that the differences stand still", time.time() + pause)
-        for name in (name for name in paths if paths[name]):
-            self._journal.note(name, doubtful=True)  # sync's record of the target will be out of date
+        for name in (name for name in frozen if paths[name]):
+            tables = parquet.read(paths[name], suspects.SCHEMA)
+            kept = (table.filter([kind != EXTRA for kind in table["kind"].to_pylist()]) for table in tables)
+            mark_dirty(self._journal, name, tables if name in deleting else kept)
         todo = {name: parquet.read(paths[name], suspects.SCHEMA) for name in paths}
         for task in self._passes.mend(REPAIR, todo, deleting):
             self._checks[task.table].mended = self._journal.tally(task).counts
@@ -180,35 +195,15 @@ class Verification:
         check.counts = findings.counts()
         read = check.ranges_read == check.ranges and not check.errors
         check.complete = read and not check.counts["changing"] and not self._request.partial
-        rejected = self._rejected_keys(check.name) if findings.confirmed else set()
-        for table in parquet.read(findings.confirmed, suspects.SCHEMA):
-            entries = zip(*(table[name].to_pylist() for name in ("kind", "static", "key")), strict=True)
-            check.counts["rejected"] += sum(
-                kind == MISSING and (static, key) in rejected for kind, static, key in entries
-            )
-            shown = table.filter(table["counted"]).select(["kind", "primary_key", "columns"])
-            check.examples += shown.slice(0, _SHOWN - len(check.examples)).to_pylist()
-        if read:
-            self._forget_scans(check.name)
-        path = self._differences_file(check.name)
+        check.counts["rejected"] = count_rejected(self._journal, check.name, findings, (COPY, SYNC, REPAIR))
+        check.examples = examples(findings)
+        if check.target_rows is not None:
+            check.target_rows += check.mended["inserted"] - check.mended["deleted"]
+        path = differences_file(self._journal, check.name, sampled=self._request.sample is not None)
+        if self._request.only_differences and not read:
+            return  # the old list has keys that could not be looked at
         if findings.confirmed or findings.changing:
             parquet.write(path, suspects.SCHEMA, findings.rows())
             check.file = path
-        elif read and self._request.sample is None:
+        elif read:
             path.unlink(missing_ok=True)
-
-    def _rejected_keys(self, name: str) -> set[tuple[bool, bytes]]:
-        paths = [path for kind in (COPY, REPAIR) for path in self._journal.paths(Task(kind, name), REJECTS)]
-        tables = parquet.read(paths, rows.SCHEMA, ["static", "key"])
-        return {(row["static"], row["key"]) for table in tables for row in table.to_pylist()}
-
-    def _differences_file(self, name: str) -> Path:
-        return self._journal.directory / "differences" / f"{file_name(name)}.parquet"
-
-    def _last_differences(self, name: str) -> Iterable[pa.Table]:
-        path = self._differences_file(name)
-        if not path.exists() and "verified" not in self._journal.facts(name):
-            raise InputError(
-                f"No verification of {name} is on record in {self._journal.directory}. Run `verify` first."
-            )
-        return parquet.read([path] if path.exists() else [], suspects.SCHEMA)

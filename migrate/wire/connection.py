@@ -9,12 +9,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 from ssl import SSLContext
 from typing import Protocol, cast
 
 from migrate.wire import frames, messages, segments
 from migrate.wire.frames import Frame, FrameSplitter, MalformedError, Opcode
-from migrate.wire.messages import ErrorCode, Prepared, Read, RequestError, Rows
+from migrate.wire.messages import ErrorCode, PageTooLargeError, Prepared, Read, RequestError, Rows
 
 BURST_REQUESTS = 128
 _BLOCKS = 2**15 // BURST_REQUESTS
@@ -34,6 +35,7 @@ class _Burst:
     keep_results: bool
     done: asyncio.Future[dict[int, Frame]]
     deadline: asyncio.TimerHandle
+    most_bytes: float
     replies: dict[int, Frame] = field(default_factory=dict)
 
 
@@ -43,7 +45,7 @@ class Connection(asyncio.Protocol):
         self.version = version
         self.failure: str | None = None
         self._transport: asyncio.Transport
-        self._splitter = FrameSplitter()
+        self._splitter = FrameSplitter(unwanted=self._too_large)
         self._unwrapper: segments.Unwrapper | None = None
         self._bursts: dict[int, _Burst] = {}
         self._free_blocks: asyncio.LifoQueue[int] = asyncio.LifoQueue()
@@ -95,15 +97,15 @@ class Connection(asyncio.Protocol):
                 return
             answer = authenticator.evaluate_challenge(challenge or b"")
 
-    async def request(self, opcode: Opcode, body: bytes) -> Frame:
+    async def request(self, opcode: Opcode, body: bytes, most_bytes: float = inf) -> Frame:
         def encode(stream: int) -> bytes:
             frame = Frame(self.version, 0, stream, opcode, body).encode()
             return segments.wrap(frame) if self._unwrapper else frame
 
-        return (await self.burst(encode, 1, keep_results=True))[0]
+        return (await self.burst(encode, 1, keep_results=True, most_bytes=most_bytes))[0]
 
     async def burst(
-        self, encode: Callable[[int], bytes | memoryview], count: int, *, keep_results: bool
+        self, encode: Callable[[int], bytes | memoryview], count: int, *, keep_results: bool, most_bytes: float = inf
     ) -> dict[int, Frame]:
         """Send `count` frames, which `encode` numbers from the stream that it is given.
 
@@ -114,7 +116,7 @@ class Connection(asyncio.Protocol):
         loop = asyncio.get_running_loop()
         deadline = loop.call_later(_REPLY_SECONDS, self.close, f"no reply in {_REPLY_SECONDS} s")
         first = block * BURST_REQUESTS
-        burst = _Burst(set(range(first, first + count)), keep_results, loop.create_future(), deadline)
+        burst = _Burst(set(range(first, first + count)), keep_results, loop.create_future(), deadline, most_bytes)
         self._bursts[block] = burst
         if self.failure:
             self._fail_bursts()
@@ -141,7 +143,7 @@ class Connection(asyncio.Protocol):
     async def read(self, cql: str, read: Read) -> Rows:
         body = messages.execute_body(await self.prepare(cql), read, self.version)
         try:
-            return messages.parse_rows(await self.request(Opcode.EXECUTE, body))
+            return messages.parse_rows(await self.request(Opcode.EXECUTE, body, read.most_bytes))
         except RequestError as error:
             if error.code == ErrorCode.UNPREPARED:
                 self.forget_prepared()
@@ -174,11 +176,20 @@ class Connection(asyncio.Protocol):
         except MalformedError as error:
             self.close(str(error))
 
+    def _too_large(self, stream: int, length: int) -> bool:
+        burst = self._bursts.get(stream // BURST_REQUESTS)
+        if burst is None or length <= burst.most_bytes:
+            return False
+        if not burst.done.done():
+            burst.done.set_exception(PageTooLargeError(length))
+        self._finish(stream // BURST_REQUESTS)
+        return True
+
     def _finish(self, block: int) -> None:
         burst = self._bursts.pop(block)
         burst.deadline.cancel()
         self._free_blocks.put_nowait(block)
-        if not burst.done.cancelled():
+        if not burst.done.done():
             burst.done.set_result(burst.replies)
 
     def _fail_bursts(self) -> None:

@@ -1,7 +1,7 @@
 """Frames of the native protocol and the notations inside them. Bytes in, values out: the caller owns the socket."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -61,15 +61,25 @@ class Frame(NamedTuple):
 
 
 class FrameSplitter:
-    """Cuts a stream of bytes, however it arrives, into frames."""
+    """Cuts a stream of bytes, however it arrives, into frames.
 
-    def __init__(self, max_body_bytes: int = MAX_BODY_BYTES) -> None:
+    `unwanted` is given the stream and length of a frame that has only begun to arrive. If it returns True, that frame
+    is dropped without being held in memory.
+    """
+
+    def __init__(
+        self, max_body_bytes: int = MAX_BODY_BYTES, unwanted: Callable[[int, int], bool] = lambda *_: False
+    ) -> None:
+        self._unwanted = unwanted
+        self._skipping = 0
         self._max_body_bytes = max_body_bytes
         self._pieces: list[bytes] = []
         self._missing = 0
 
     def feed(self, data: bytes) -> Iterator[tuple[int, int, int, int, bytes]]:
         """Yield the fields of each whole `Frame`, as a plain tuple because that is three times as cheap."""
+        if self._skipping:
+            data, self._skipping = data[self._skipping :], max(self._skipping - len(data), 0)
         self._pieces.append(data)
         self._missing -= len(data)
         if self._missing > 0:
@@ -78,9 +88,12 @@ class FrameSplitter:
         at, size, unpack = 0, len(data), HEADER.unpack_from
         while (end := at + 9) <= size:
             version, flags, stream, opcode, length = unpack(data, at)
+            end += length
+            if end > size and self._unwanted(stream, length):
+                self._skipping, at, end = end - size, size, size
+                break
             if length > self._max_body_bytes:
                 raise MalformedError(f"a frame of {length:,} bytes is past the limit of {self._max_body_bytes:,}")
-            end += length
             if end > size:
                 break
             yield version, flags, stream, opcode, data[at + 9 : end]

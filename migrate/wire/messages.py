@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from math import inf
 
 from migrate.cql.cells import Cells
 from migrate.wire import frames
@@ -52,6 +53,12 @@ class RequestError(Exception):
         return self.message
 
 
+class PageTooLargeError(Exception):
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.size = size
+
+
 @dataclass(frozen=True)
 class Prepared:
     id: bytes
@@ -88,6 +95,7 @@ class Read:
     paging_state: bytes | None = None
     consistency: Consistency = Consistency.LOCAL_QUORUM
     as_of: int | None = None
+    most_bytes: float = inf  # a larger page is dropped, and raises PageTooLargeError
 
 
 def prepare_body(cql: str, version: int) -> bytes:

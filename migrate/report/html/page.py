@@ -12,7 +12,7 @@ from migrate.assess.assessment import TableAssessment
 from migrate.assess.connections import PLANNED_REQUESTS
 from migrate.assess.costs import COPY_UTILISATION, HOURS_A_MONTH
 from migrate.assess.figure import Figure, figure
-from migrate.cql.schema import Schema, Table
+from migrate.cql.schema import Index, Schema, Table, View
 from migrate.keyspaces.quotas import TARGET_UTILISATION
 from migrate.keyspaces.rules import Finding, Severity, all_rules
 from migrate.report import wording
@@ -61,7 +61,8 @@ def _status(table: TableAssessment, findings: list[Finding]) -> str:
 def _built_on(schema: Schema) -> dict[str, list[Any]]:
     members = defaultdict(list)
     for keyspace in schema.keyspaces.values():
-        for member in (*keyspace.indexes.values(), *keyspace.views.values()):
+        built: list[Index | View] = [*keyspace.indexes.values(), *keyspace.views.values()]
+        for member in built:
             members[f"{keyspace.name}.{member.table}"].append(member)
     return members
 

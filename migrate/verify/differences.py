@@ -1,0 +1,51 @@
+"""The differences that a verification found, as they are kept and shown."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from migrate.errors import InputError
+from migrate.state import parquet, rows
+from migrate.state.files import file_name
+from migrate.state.journal import Journal
+from migrate.state.rows import REJECTS
+from migrate.state.units import Task
+from migrate.verify import suspects
+from migrate.verify.passes import Findings
+
+_SHOWN = 100
+
+
+def differences_file(journal: Journal, name: str, *, sampled: bool = False) -> Path:
+    return journal.directory / "differences" / f"{file_name(name)}{'.sample' * sampled}.parquet"
+
+
+def last_differences(journal: Journal, name: str) -> Iterable[pa.Table]:
+    path = differences_file(journal, name)
+    if not path.exists() and "verified" not in journal.facts(name):
+        raise InputError(f"No verification of {name} is on record in {journal.directory}. Run `verify` first.")
+    return parquet.read([path] if path.exists() else [], suspects.SCHEMA)
+
+
+def examples(findings: Findings) -> list[dict[str, Any]]:
+    shown: list[dict[str, Any]] = []
+    for table in parquet.read(findings.confirmed, suspects.SCHEMA, ["kind", "primary_key", "columns", "counted"]):
+        shown += table.filter(table["counted"]).drop_columns("counted").slice(0, _SHOWN - len(shown)).to_pylist()
+        if len(shown) == _SHOWN:
+            break
+    return shown
+
+
+def count_rejected(journal: Journal, name: str, findings: Findings, tasks: Iterable[str]) -> int:
+    """Differences in rows that one of these tasks rejected, and that the source still holds as they were then."""
+    paths = [path for kind in tasks for path in journal.paths(Task(kind, name), REJECTS)]
+    rejected = set(_entries(paths, rows.SCHEMA, "static", "key", "hash"))
+    found = _entries(findings.confirmed if rejected else [], suspects.SCHEMA, "counted", "static", "key", "source_hash")
+    return sum(entry[0] and entry[1:] in rejected for entry in found)
+
+
+def _entries(paths: list[Path], schema: pa.Schema, *columns: str) -> Iterable[tuple[Any, ...]]:
+    for table in parquet.read(paths, schema, list(columns)):
+        yield from zip(*(table[column].to_pylist() for column in columns), strict=True)
