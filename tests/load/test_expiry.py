@@ -141,7 +141,7 @@ def test_rows_that_expire_on_the_way_are_counted_and_not_revived(trip):
 
 
 def writes_taken(session, keyspace):
-    cql = f"SELECT count FROM system_views.local_write_latency WHERE keyspace_name = '{keyspace}'"
+    cql = f"SELECT count FROM system_views.local_write_latency WHERE keyspace_name = '{keyspace}' ALLOW FILTERING"
     hosts = sorted(session.cluster.metadata.all_hosts())
     assert len(hosts) == 2
     return [session.execute(cql, host=host).one()[0] for host in hosts]
@@ -190,3 +190,13 @@ def test_a_write_that_is_held_up_does_not_extend_its_ttl(trip, flaky):
     trip.playbook(target=target.url)
     trip.migrate()
     assert trip.on(trip.backend, "SELECT TTL(v) FROM ks.t") == [(left(5000, since),)]
+
+
+def test_running_again_does_not_get_past_the_refusal_to_guess(trip_from, source311):
+    """The only sign of TTLs is on a later page than the sets."""
+    trip = trip_from(source311)
+    trip.given("CREATE TABLE ks.t (k int, c int, v int, s set<int>, PRIMARY KEY (k, c))")
+    trip.fill("INSERT INTO ks.t (k, c, s) VALUES (1, ?, {1})", [(c,) for c in range(8)])
+    trip.given("INSERT INTO ks.t (k, c, v) VALUES (1, 99, 1) USING TTL 5000")
+    trip.migrate(code=2)
+    assert "unknown_ttl" in trip("copy", code=2)["t"]["errors"][0]

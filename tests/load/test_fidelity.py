@@ -118,7 +118,7 @@ def test_compact_storage(trip_from, source311):
         assert [row["primary_key"] for row in trip.files("rejects", "dense")] == ["k = 1 AND a = 2 AND b = null"]
     trip.assert_same("flat")
     assert trip.on(trip.backend, "SELECT * FROM ks.dense") == [(1, 2, 4, 5)]
-    assert pick(trip("verify", code=1)["dense"], "missing", "missing_because_rejected") == (1, 1)
+    assert pick(trip("verify", code=1)["dense"], "missing", "rejected") == (1, 1)
 
 
 def test_rows_past_a_limit_are_kept_whole_and_replayed_once_fixed(trip, rehearse):

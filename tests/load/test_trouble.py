@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from benchmarks.measure import measure
+from tests.support.cli import COMMAND
 from tests.support.trips import pick
 
 
@@ -124,7 +126,7 @@ def test_a_range_that_cannot_be_read_is_never_called_done(trip, flaky):
     assert pick(checked, "complete", "extra", "repaired") == (False, 0, 0)
     source.faults.fail_reads = None
     resumed = trip("verify")["t"]
-    assert pick(resumed, "complete", "source_rows") == (True, 2000) and "resumed" in resumed["notes"][0]
+    assert pick(resumed, "complete", "source_rows") == (True, 2000) and resumed["resumed_from"]
 
 
 def test_a_passing_denial_is_ridden_out_and_a_lasting_one_stops_the_run(trip, rehearse):
@@ -177,3 +179,38 @@ def test_each_new_connection_signs_with_current_credentials(trip, rehearse):
     result = running.wait()
     assert result.code == 0 and not any(secret in result.stdout + result.stderr for secret in secrets)
     trip.assert_same("t")
+
+
+def test_large_rows_after_small_ones_do_not_swell_a_worker(trip):
+    trip.given("CREATE TABLE ks.t (k int, c int, v blob, PRIMARY KEY (k, c))")
+    trip.fill("INSERT INTO ks.t (k, c, v) VALUES (1, ?, 0x)", [(c,) for c in range(1000)])
+    trip.fill(
+        "INSERT INTO ks.t (k, c, v) VALUES (1, ?, ?)", [(c, bytes(900_000)) for c in range(1000, 1100)], at_once=2
+    )
+    trip("create")
+    cost = measure([COMMAND, "copy", trip.cli.folder / "trip.yaml", "--dir", trip.directory, "--json"])
+    assert json.loads(cost.stdout)["tables"][0]["rows_written"] == 1100
+    assert cost.peak_megabytes < 300
+
+
+def test_failures_spread_over_a_rows_many_statements_do_not_reject_it(trip, rehearse):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, m map<int, int>)")
+    trip.fill("UPDATE ks.t USING TTL ? SET m[?] = 1 WHERE k = 1", [(5000 + 20 * n, n) for n in range(60)])
+    target = rehearse()
+    trip.playbook(target=target.url)
+    trip("create")
+    target.faults.set("server_error=0.25")
+    trip("copy")
+    assert target.faults.counts["server_error"] > 12
+    trip.assert_same("t")
+
+
+def test_rows_that_the_target_refuses_stay_rejected_and_hold_up_no_others(trip):
+    trip.given("CREATE TABLE ks.t (k int, c int, v text, PRIMARY KEY (k, c))")
+    rows = [(c, "x" * (66_000 if c < 80 else 1)) for c in range(90)]
+    trip.fill("INSERT INTO ks.t (k, c, v) VALUES (1, ?, ?)", rows, at_once=8)
+    trip("create")
+    trip.on(trip.backend, "CREATE INDEX ON ks.t (v)")  # which refuses so long a value
+    for _ in range(2):
+        assert pick(trip("copy", code=1)["t"], "rows_read", "rows_written", "rows_rejected") == (90, 10, 80)
+        assert len(trip.files("rejects", "t")) == 80

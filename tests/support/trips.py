@@ -35,9 +35,9 @@ class Trip:
     def given(self, script):
         return self.on(self.source, script)
 
-    def fill(self, statement, rows, node=None):
+    def fill(self, statement, rows, node=None, at_once=64):
         session = (node or self.source).session
-        execute_concurrent_with_args(session, session.prepare(self._named(statement)), rows, concurrency=64)
+        execute_concurrent_with_args(session, session.prepare(self._named(statement)), rows, concurrency=at_once)
 
     def __call__(self, command, *flags, code=0, **options):
         """Run a command, check its exit code, and return its JSON with `tables` keyed by their bare names."""

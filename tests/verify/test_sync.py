@@ -114,3 +114,38 @@ def test_age_out_copies_nothing_and_says_when_the_target_is_complete(trip):
     assert copied["forever"]["complete_at"] is None and "never age out" in copied["forever"]["notes"][0]
     assert trip.count(trip.backend, "t") == 0
     assert copied["t"]["complete_at"] in trip("cutover", "--dir", "migration", code=1)["obstacles"][0]
+
+
+def test_guessed_expiries_follow_their_row_and_are_no_change_by_themselves(trip_from, source311):
+    trip = trip_from(source311)
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, s set<int>);
+        INSERT INTO ks.t (k, v, s) VALUES (1, 1, {1}) USING TTL 500;
+        CREATE TABLE ks.bare (k int PRIMARY KEY) WITH default_time_to_live = 9000;
+        INSERT INTO ks.bare (k) VALUES (1)""")
+    trip.playbook(unknown_ttl="row", tables={"bare": {"unknown_ttl": "default"}})
+    trip.migrate()
+    time.sleep(11)  # so that a new guess is out of tolerance
+    since = time.time()
+    trip.given("INSERT INTO ks.t (k, v, s) VALUES (1, 1, {1}) USING TTL 90000")
+    assert trip("sync", "--once")["bare"]["write_units"] == 0
+    assert trip.element_ttls("t", "s") == [left(90000, since)]
+
+
+def test_sync_keeps_the_extra_rows_that_a_repair_kept(trip):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (1, 1)")
+    trip.migrate()
+    trip.on(trip.backend, "INSERT INTO ks.t (k, v) VALUES (2, 2)")
+    trip.given("INSERT INTO ks.t (k, v) VALUES (3, 3)")
+    assert pick(trip("verify", "--repair", code=1)["t"], "extra", "repaired", "target_rows") == (1, 1, 3)
+    trip.given("DELETE FROM ks.t WHERE k = 3")  # which only the repair wrote
+    assert trip("sync", "--once")["t"]["deleted"] == 1
+    assert sorted(trip.on(trip.backend, "SELECT k FROM ks.t")) == [(1,), (2,)]
+
+
+def test_an_expiring_key_is_mended_under_dual_writes(trip, rehearse):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY)")
+    trip.playbook(target=rehearse().url, mode="dual_writes", settle_seconds=0.5)
+    trip.migrate()
+    trip.given("INSERT INTO ks.t (k) VALUES (1) USING TTL 5000")
+    assert pick(trip("sync", "--once")["t"], "inserted", "left") == (1, 0)

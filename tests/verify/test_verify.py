@@ -1,5 +1,6 @@
 """`verify` against faults planted in the target, and against writes that go on meanwhile."""
 
+import signal
 import threading
 import time
 from contextlib import contextmanager
@@ -95,6 +96,7 @@ def test_a_sample_says_that_it_is_one(trip_from, source311, rehearse):
     trip.fill("DELETE FROM ks.t WHERE k = ?", [(k,) for k in range(500)], trip.backend)
     trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1)", [(-k,) for k in range(1, 501)], trip.backend)
     sampled = trip("verify", "--sample", 0.1, code=1)["t"]
+    assert sampled["file"].endswith(".sample.parquet")
     assert not sampled["complete"] and 100 < sampled["source_rows"] < 300
     assert 10 < sampled["missing"] < 110 and 10 < sampled["extra"] < 110
 
@@ -185,3 +187,17 @@ def test_nothing_is_deleted_from_a_table_that_another_keyspace_also_fills(trip_f
         trip.migrate()
     assert "_other.t" in trip("verify", "--repair", "--delete-extra", "--yes", code=1)["t"]["notes"][0]
     assert trip.count(trip.backend, "t") == 2
+
+
+def test_scans_are_not_resumed_once_they_have_been_compared(trip):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (1, 1)")
+    trip.playbook(mode="dual_writes")
+    trip("create")
+    running = trip.start("verify")
+    running.wait_until(lambda: "again" in read_progress(state_folder(trip.directory, trip.keyspace)).activity)
+    running.signal(signal.SIGINT)
+    assert running.wait().code == 130
+    trip.on(trip.backend, "INSERT INTO ks.t (k, v) VALUES (1, 1)")
+    trip.given("INSERT INTO ks.t (k, v) VALUES (2, 2)")
+    trip.playbook(settle_seconds=0)
+    assert named(trip("verify", code=1)["t"]) == [("missing", "k = 2", [])]

@@ -102,3 +102,12 @@ def test_a_page_is_indexed_exactly_and_refused_when_cut_short(rows):
     assert cells.pack().data.tobytes() == page
     with pytest.raises(ValueError, match="page"):
         Cells.unpack(page[:-1], len(rows), 2)
+
+
+@given(st.lists(FRAMES, min_size=1, max_size=5), st.integers(1, 40))
+def test_an_unwanted_frame_is_dropped_and_the_rest_come_out(frames, step):
+    frames = [frame._replace(stream=0) for frame in frames]
+    large = Frame(0x84, 0, 7, Opcode.RESULT, bytes(100))
+    data = b"".join(frame.encode() for frame in [frames[0], large, *frames[1:]])
+    splitter = FrameSplitter(unwanted=lambda stream, _: stream == 7)
+    assert [each for at in range(0, len(data), step) for each in splitter.feed(data[at : at + step])] == frames
