@@ -23,7 +23,7 @@ from migrate.wire.splice import Bound, splice
 _REQUESTS_PER_SECOND = limits.CONNECTION_REQUESTS / 3  # on one connection to the service, with room for bursts
 _MAX_CONNECTIONS = 128
 _REDIAL_SECONDS = 0.5
-_BATCH_BYTES = 10_000  # Cassandra refuses a batch of 50 KB, and counts more than the cells
+_BATCH_BYTES = 3_000  # Cassandra warns of a batch of 5 KB and refuses one of 50, and counts more than the cells
 
 Replies = dict[int, Frame | RequestError]
 

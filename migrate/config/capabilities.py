@@ -13,4 +13,5 @@ class Capabilities:
 
 # The service meters and throttles each member of a batch, and a throttled batch would be paid for twice.
 KEYSPACES = Capabilities(managed=True, limited=True, ordered_scans=False, writes_per_request=1)
-CASSANDRA = Capabilities(managed=False, limited=False, ordered_scans=True, writes_per_request=30)
+# Cassandra logs a warning for each batch that spans more than ten partitions, and larger ones are no faster.
+CASSANDRA = Capabilities(managed=False, limited=False, ordered_scans=True, writes_per_request=10)
