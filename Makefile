@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	$(BIN)/keyspaces-migrate demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

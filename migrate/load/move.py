@@ -66,7 +66,7 @@ class Move:
             enable_ttl(self.target, pair.plan.target)
 
         usual = limits.NEW_TABLE_WRITE_UNITS if pair.target.site.capabilities.limited else math.inf
-        rate = self.playbook.write_units or pair.capacity or usual
+        rate = min(filter(None, (self.playbook.write_units, pair.capacity)), default=usual)
         return pair, Assignment(Task(kind, pair.name), job, rate, turn_ttl_on, on_receipt)
 
     def write(self, activity: str, work: Sequence[tuple[Pair, Assignment]]) -> Outcome:
