@@ -15,6 +15,7 @@ from migrate.keyspaces.rules.fixes import yaml_text
 
 _HEADER = "# Written by `keyspaces-migrate assess`, which replaces this file only until you edit it. Checksum: {:08x}\n"
 _TABLE_ENTRY = re.compile(r"^tables:\n  .*\n((?:    .*\n?)+)", re.MULTILINE)
+_TRANSFORMS = "    transforms:"
 
 
 def starter_playbook(
@@ -43,7 +44,9 @@ def starter_playbook(
         "# write_units: 20000    # a second over all tables; by default, what the target takes",
     ]
     entries = [line for table in keyspace.tables.values() for line in _entry(table, findings.get(table.full_name, []))]
-    body = "\n".join([*lines, "tables:    # those not named here are copied as they are", *entries]) + "\n"
+    if entries:
+        lines += ["tables:    # those not named here are copied as they are", *entries]
+    body = "\n".join(lines) + "\n"
     return _HEADER.format(zlib.crc32(body.encode())) + body
 
 
@@ -53,13 +56,18 @@ def is_unedited(content: bytes) -> bool:
 
 
 def _entry(table: Table, findings: list[Finding]) -> Iterator[str]:
+    """YAML allows a key once, so the transforms of all the remedies share one list."""
     remedies = [each for each in findings if each.rule != "invalid-name" and _TABLE_ENTRY.search(each.fix)]
-    renamed = nearest_name(table.name) != table.name
-    if renamed or remedies:
+    chosen = []
+    if (name := nearest_name(table.name)) != table.name:
+        chosen = [_TRANSFORMS, f"      - rename: {{table: {yaml_text(name)}}}"]
+    if chosen or remedies:
         yield f"  {yaml_text(table.name)}:"
-    if renamed:
-        yield f"    transforms:\n      - rename: {{table: {yaml_text(nearest_name(table.name))}}}"
-    for finding in remedies:
-        yield comment(f"{finding.rule}: {finding.message}", "    #")
-        for setting in _TABLE_ENTRY.findall(finding.fix):
-            yield from (f"    # {line[4:]}" for line in setting.splitlines())
+    yield from (comment(f"{each.rule}: {each.message}", "    #") for each in remedies)
+    yield from chosen
+    offered = dict.fromkeys(
+        line for each in remedies for setting in _TABLE_ENTRY.findall(each.fix) for line in setting.splitlines()
+    )
+    for line in sorted(offered, key=lambda line: not line.startswith((_TRANSFORMS, "      "))):
+        if line not in chosen:
+            yield f"    # {line[4:]}"

@@ -13,9 +13,9 @@ CREATE TABLE near (k vector<int, 2> PRIMARY KEY);
 """
 
 
-def plans(path):
+def plans(path, schema=AWKWARD):
     playbook = load_playbook(path, source="cassandra://127.0.0.1")
-    return {plan.source.name: plan.target for plan in plan_tables(playbook, parse_schema(AWKWARD).keyspaces["_On"])}
+    return {plan.source.name: plan.target for plan in plan_tables(playbook, parse_schema(schema).keyspaces["_On"])}
 
 
 def test_names_are_mended_but_data_is_left_behind_only_by_choice(tmp_path):
@@ -30,6 +30,24 @@ def test_names_are_mended_but_data_is_left_behind_only_by_choice(tmp_path):
     targets = plans(path)
     assert targets.keys() == {"null", "_007"}
     assert len(targets["null"].columns) == 1
+
+
+def test_several_remedies_for_one_table_can_all_be_chosen(tmp_path):
+    schema = """USE "_On"; CREATE TABLE "_t" (k int PRIMARY KEY, v vector<int, 2>, d duration, kept int);
+    CREATE TABLE u (k int PRIMARY KEY, v vector<int, 2> MASKED WITH DEFAULT, d duration);
+    CREATE TABLE w (k vector<int, 2> PRIMARY KEY, d duration);"""
+    assess_files(tmp_path, schema)
+    path = tmp_path / "out" / "playbooks" / "_On.yaml"
+    path.write_text(re.sub(r"(?m)^    # (?=transforms|skip|  -)", "    ", path.read_text()))
+    columns = {name: [column.name for column in table.columns] for name, table in plans(path, schema).items()}
+    assert columns == {"_t": ["k", "kept"], "u": ["k"]}
+
+
+def test_a_playbook_without_remedies_takes_a_pasted_one(tmp_path):
+    assess_files(tmp_path)
+    path = tmp_path / "out" / "playbooks" / "shop.yaml"
+    path.write_text(path.read_text() + "tables:\n  users:\n    skip: true\n")
+    assert load_playbook(path, source="cassandra://127.0.0.1").tables["users"].skip
 
 
 def test_a_playbook_is_replaced_until_it_is_edited(tmp_path):
