@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from migrate.config.playbook import Playbook
+from migrate.cql.catalog import parse_schema
 from migrate.steps.assess import Request, assess, assess_playbook
 from migrate.steps.context import Migration
-from tests.support.assessing import SHOP, assess_files, table_of, tablestats
+from tests.support.assessing import SHOP, assess_files, findings_of, table_of, tablestats
 
 
 def test_a_schema_alone_gives_no_figures_and_exit_0(cli):
@@ -173,3 +174,18 @@ def test_what_a_playbook_remedies_is_no_blocker(tmp_path, source, shop):
         }
     )
     assert {path.name for path in tmp_path.iterdir()} == {"report.html", "samples"}
+
+
+def test_the_fix_for_truncate_brings_the_table_back(tmp_path):
+    (tmp_path / "clear.cql").write_text("TRUNCATE users;")
+    (finding,) = findings_of(assess_files(tmp_path, queries=[tmp_path / "clear.cql"]), "truncate")
+    assert "DROP TABLE shop.users;" in finding.fix
+    _, users = parse_schema(SHOP + finding.fix).tables()
+    assert [column.name for column in users.columns] == ["id", "name"]
+
+
+def test_a_query_without_a_keyspace_counts_against_its_table(tmp_path):
+    (tmp_path / "app.cql").write_text("TRUNCATE users; SELECT count(*) FROM orders; TRUNCATE elsewhere;")
+    result = assess_files(tmp_path, queries=[tmp_path / "app.cql"])
+    blocked = {each.table for each in result.assessment.findings if each.severity == "blocker"}
+    assert blocked == {"shop.users", "shop.orders", "elsewhere"}

@@ -55,7 +55,11 @@ class Judge:
         schema = self._schemas.for_statement(statement)
         if isinstance(statement, s.Select) and not is_system_keyspace(statement.table.keyspace or ""):
             self.reads.append(read_of(statement, Context(schema).table(statement.table), quotation))
-        return check_statement(statement, schema, self._quotas)
+        findings = check_statement(statement, schema, self._quotas)
+        # Applications mostly leave the keyspace out, and the report files a finding under its table's full name.
+        names = [statement.table] if isinstance(statement, s.Truncate) else [use.table for use in _members(statement)]
+        full = {str(name): table.full_name for name in names if (table := Context(schema).table(name))}
+        return [replace(each, table=full.get(each.table or "", each.table)) for each in findings]
 
 
 def _members(item: Located) -> tuple[s.Select | s.Write, ...]:

@@ -30,5 +30,6 @@ class Schemas:
         members = statement.statements if isinstance(statement, s.Batch) else (statement,)
         if any(UNRESOLVED in part.columns for each in members for part in getattr(each, "where", ())):
             return None
-        names = (each.table for each in members if isinstance(each, s.Select | s.Write | s.CreateIndex | s.CreateView))
+        on_a_table = s.Select | s.Write | s.Truncate | s.CreateIndex | s.CreateView
+        names = (each.table for each in members if isinstance(each, on_a_table))
         return next(filter(None, map(self.holding, names)), None)

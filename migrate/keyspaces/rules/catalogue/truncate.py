@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from migrate.cql import statements as s
 from migrate.keyspaces.rules import fixes
@@ -15,6 +16,14 @@ RULE = Rule(
 
 
 @RULE.on(s.Truncate)
-def truncate(statement: s.Truncate, _: Context) -> Iterator[Hit]:
-    advice = "Drop the table, wait until it is gone, create it again, and wait until it is ACTIVE."
-    yield Hit("TRUNCATE is not supported.", fixes.cql(advice, f"DROP TABLE {statement.table.cql};"))
+def truncate(statement: s.Truncate, context: Context) -> Iterator[Hit]:
+    if table := context.table(statement.table):
+        table = replace(table, keyspace=statement.table.keyspace or table.keyspace)
+        drop = fixes.cql(
+            "On Keyspaces, drop the table instead.", f"DROP TABLE {s.Name(table.keyspace, table.name).cql};"
+        )
+        fix = f"{drop}\n{fixes.new_table('Once it is gone, create it again, and wait until it is ACTIVE.', table)}"
+    else:
+        advice = "On Keyspaces, drop the table. Once it is gone, create it again from target.cql, and wait for ACTIVE."
+        fix = fixes.cql(advice, f"DROP TABLE {statement.table.cql};")
+    yield Hit("TRUNCATE is not supported.", fix)
