@@ -1,8 +1,10 @@
-"""The quotas and prices of the user's account: the defaults, with the workload file's overrides."""
+"""The quotas, prices and peers of the user's account: the defaults, with the workload file's overrides."""
 
 from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
+from migrate.assess.connections import usual_peers
+from migrate.config.endpoint import Endpoint
 from migrate.config.suggest import did_you_mean
 from migrate.config.workload import Workload
 from migrate.errors import InputError
@@ -18,10 +20,11 @@ class Account:
     quotas: Quotas
     prices: Prices
     price_source: str
+    peers: int
 
 
-def account_of(workload: Workload, target_region: str | None = None) -> Account:
-    region = (target_region or workload.region or DEFAULT_REGION).lower()
+def account_of(workload: Workload, target: Endpoint | None = None) -> Account:
+    region = ((target and target.region) or workload.region or DEFAULT_REGION).lower()
     listed = region if region in BY_REGION else DEFAULT_REGION
     source = f"AWS list prices of {PUBLISHED} for {listed}, in US dollars"
     if workload.prices:
@@ -33,6 +36,7 @@ def account_of(workload: Workload, target_region: str | None = None) -> Account:
         _overridden(DEFAULT_QUOTAS, workload, "quotas"),
         _overridden(BY_REGION[listed], workload, "prices"),
         f"{source}.",
+        workload.peers or usual_peers(target),
     )
 
 

@@ -121,7 +121,7 @@ class Assessment:
         rate = self.workload.peak_requests_per_second
         if rate is None:
             rate = self.total("requests").value or None
-        return None if rate is None else plan_connections(rate, self.workload.peers)
+        return None if rate is None else plan_connections(rate, self.account.peers)
 
     @property
     def disk_bytes(self) -> Figure:

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from math import ceil
 
+from migrate.config.endpoint import Endpoint
+
 PLANNED_REQUESTS = 500  # a second on each connection: AWS's advice, which leaves room under the limit for bursts
 _PUBLIC_PEERS = 9
+_FIPS_PEERS = 3
 _VPC_ZONES = (2, 3)  # a VPC endpoint shows one peer for each of its availability zones
 
 
@@ -17,8 +20,15 @@ class Connections:
     per_peer_by_vpc_zones: dict[int, int]
 
 
-def plan_connections(requests_per_second: float, peers: int | None = None) -> Connections:
+def usual_peers(target: Endpoint | None) -> int:
+    """A VPC endpoint's name does not tell its zones. The fewest errs towards more connections to each."""
+    host = target.hosts[0][0].lower() if target else ""
+    if ".vpce." in host:
+        return min(_VPC_ZONES)
+    return _FIPS_PEERS if host.startswith("cassandra-fips.") else _PUBLIC_PEERS
+
+
+def plan_connections(requests_per_second: float, peers: int) -> Connections:
     total = max(ceil(requests_per_second / PLANNED_REQUESTS), 1)
-    peers = peers or _PUBLIC_PEERS
     by_zones = {zones: ceil(total / zones) for zones in _VPC_ZONES}
     return Connections(requests_per_second, peers, total, ceil(total / peers), by_zones)

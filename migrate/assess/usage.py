@@ -71,4 +71,4 @@ def _not_sampled(capacity: Capacity, write_cost: float | None) -> Iterator[objec
         units = ceil(size / WRITE_UNIT_BYTES)
         over = ceil(size) - (units - 1) * WRITE_UNIT_BYTES
         if units > 1 and over <= NEAR_BOUNDARY_BYTES:
-            yield usage.Overhang(table, over, 1, 1 / units, monthly_write_cost=write_cost)
+            yield usage.Overhang(table, over, None, 1 / units, monthly_write_cost=write_cost)

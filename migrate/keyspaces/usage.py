@@ -76,7 +76,7 @@ class Overhang:
 
     table: Table
     size: int
-    share_of_rows: float
+    share_of_rows: float | None  # None where only the mean row is known
     saved_by_trimming: float
     saved_by_compressing: float = 0
     compressible_columns: tuple[str, ...] = ()

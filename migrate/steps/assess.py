@@ -30,6 +30,7 @@ from migrate.keyspaces.target import target_cql, target_schema
 from migrate.keyspaces.terraform import terraform
 from migrate.report.assess import AssessResult
 from migrate.report.html.page import render_report
+from migrate.report.outcomes import counted
 from migrate.state.files import file_name, replacing
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def assess(
         raise InputError("--full measures the rows of a cluster, so it needs --source.")
     source, target = _endpoint("--source", request.source), _endpoint("--target", request.target)
     workload = load_workload(request.workload)
-    account = account_of(workload, target.region if target else None)
+    account = account_of(workload, target)
     nodetool = read_nodetool(request.tablestats)
     if source:
         evidence = _from_cluster(request, source, workload, account.quotas, directory, prompt, notify, watch)
@@ -118,7 +119,7 @@ def assess_playbook(migration: Migration) -> AssessResult:
 
     playbook, plans = migration.playbook, migration.plans
     workload = load_workload(playbook.workload)
-    account = account_of(workload, playbook.target.region if playbook.target else None)
+    account = account_of(workload, playbook.target)
     workloads = table_workloads(workload, Schema({playbook.keyspace: migration.keyspace}), playbook.keyspace)
     schema = planned_schema(playbook, migration.keyspace, plans)
     sampled = sample(migration).tables
@@ -195,9 +196,8 @@ def _endpoint(flag: str, url: str | None) -> Endpoint | None:
 
 
 def _describe(session: Session) -> str:
-    nodes = len(session.members)
     version = session.local["release_version"]
-    return f"{session.site.cluster_name} (Cassandra {version}, {nodes} {'node' if nodes == 1 else 'nodes'})"
+    return f"{session.site.cluster_name} (Cassandra {version}, {counted(len(session.members), 'node')})"
 
 
 def _usable(samples: Iterable[TableSample]) -> dict[str, TableSample]:

@@ -59,6 +59,20 @@ def test_connections(tmp_path, peers, per_peer):
     assert connections["per_peer_by_vpc_zones"] == {2: 18, 3: 12}
 
 
+@pytest.mark.parametrize(
+    ("target", "peers", "per_peer"),
+    [
+        ("keyspaces://us-east-2", None, 4),
+        ("keyspaces://cassandra-fips.us-east-1.amazonaws.com:9142", None, 12),
+        ("keyspaces://vpce-0a.cassandra.us-east-2.vpce.amazonaws.com:9142", None, 18),
+        ("keyspaces://vpce-0a.cassandra.us-east-2.vpce.amazonaws.com:9142", 4, 9),
+    ],
+)
+def test_the_name_of_the_target_tells_its_peers(tmp_path, target, peers, per_peer):
+    result = assess_files(tmp_path, workload={"peak_requests_per_second": 18_000, "peers": peers}, target=target)
+    assert result.to_json()["connections"]["per_peer"] == per_peer
+
+
 def test_a_hot_key_gets_a_bucket_count_and_a_table_that_the_service_accepts(tmp_path):
     assert not findings_of(orders(tmp_path, hottest_key_writes_per_second=333), "hot-partition")
     (finding,) = findings_of(orders(tmp_path, hottest_key_writes_per_second=600), "hot-partition")
@@ -80,7 +94,7 @@ def test_a_sample_names_its_hot_key():
 def test_rows_just_past_a_kilobyte_are_priced(tmp_path):
     assert not findings_of(orders(tmp_path), "kilobyte-boundary")
     (finding,) = findings_of(orders(tmp_path, row_bytes=1_060), "kilobyte-boundary")
-    assert "36 bytes" in finding.message
+    assert finding.message.startswith("By the workload file, its rows end within 36 bytes")
     assert "50% ($657.00 a month" in finding.message  # 400 a second for 730 hours at $0.625 a million
 
 

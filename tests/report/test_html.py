@@ -100,3 +100,9 @@ def test_a_table_whose_type_is_blocked_is_not_ready(tmp_path):
     text = (tmp_path / "out" / "report.html").read_text()
     assert "Tables affected: 1 of 1." in text
     assert ">ready<" not in text
+
+
+def test_an_unknown_extra_cost_says_so(tmp_path):
+    assess_files(tmp_path, workload={"tables": {"orders": {"row_bytes": 2560, "writes_per_second": 400}}})
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert re.search(r'(?s)<code>dual_writes</code>.*?<td class="n">(.*?)</td>', page)[1] == "unknown"

@@ -23,8 +23,10 @@ def overhang(overhang: Overhang, _: Context) -> Iterator[Hit]:
 
     sentences = []
     if overhang.saved_by_trimming >= _WORTH_SAYING:
+        share = overhang.share_of_rows
+        rows = "By the workload file, its rows" if share is None else f"{share:.0%} of its rows"
         sentences.append(
-            f"{overhang.share_of_rows:.0%} of its rows end within {overhang.size:,} bytes past a kilobyte. "
+            f"{rows} end within {overhang.size:,} bytes past a kilobyte. "
             f"Trimming that much would cut its write units by {saving(overhang.saved_by_trimming)}."
         )
     if overhang.saved_by_compressing >= _WORTH_SAYING:
