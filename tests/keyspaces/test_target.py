@@ -1,8 +1,9 @@
+import re
+
 import hcl2
 
 from migrate.cql.catalog import build_schema, load_schema, parse_schema
 from migrate.cql.script import read_script
-from migrate.keyspaces.rewrite import keyspace_ddl, table_ddl, target_table, type_ddl, types_in_order
 from migrate.keyspaces.rules import check_schema, refusal
 from migrate.keyspaces.target import target_cql, target_schema
 from migrate.keyspaces.terraform import terraform
@@ -55,33 +56,29 @@ def test_the_rules_refuse_nothing_in_a_target_script(corpus):
         assert [each for each in check_schema(build_schema(statements)) if each.severity == "blocker"] == []
 
 
-def create(node, name, schema):
-    """Creates the schema's target under other names, and returns the number of tables that the node then has."""
-    count = 0
-    for place, target in enumerate(target_schema(schema).values()):
-        keyspace = f"{name}_{place}"
-        waves = types_in_order((), keyspace, (each for wave in target.types for each in wave))
-        node.session.execute(keyspace_ddl(keyspace, {"class": "SimpleStrategy", "replication_factor": "1"}))
-        for wave in waves:
-            for user_type in wave:
-                node.session.execute(type_ddl(user_type))
-        for table in target.tables.values():
-            node.session.execute(table_ddl(target_table(table, keyspace)))
-        count += len(
-            list(node.session.execute(f"SELECT * FROM system_schema.tables WHERE keyspace_name = '{keyspace}'"))
-        )
-    return count
+def create(rehearsal, name, schema):
+    """Runs the schema's target.cql with other keyspace names, and returns the number of tables that then exist."""
+    target, session = target_schema(schema), rehearsal.session
+    script = target_cql(target)
+    names = {each: f"{name}_{place}" for place, each in enumerate(target)}
+    for old, new in names.items():
+        script = re.sub(rf'(?m)^(CREATE \w+ IF NOT EXISTS )"?{old}"?(?=[ .])', rf"\g<1>{new}", script)
+    for statement in re.findall(r"(?ms)^CREATE .*?;$", script):
+        session.execute(statement)
+    query = "SELECT table_name FROM system_schema_mcs.tables WHERE keyspace_name = %s"
+    return sum(len(list(session.execute(query, [each]))) for each in names.values())
 
 
-def test_cassandra_takes_the_nearest_forms(target, keyspace_name):
-    assert create(target, keyspace_name, AWKWARD) == 2
+def test_the_rehearsal_target_takes_the_nearest_forms(rehearse, keyspace_name):
+    assert create(rehearse(ddl_seconds=0), keyspace_name, AWKWARD) == 2
 
 
-def test_cassandra_takes_the_target_of_every_corpus_schema(corpus, target, keyspace_name):
+def test_the_rehearsal_target_takes_the_script_of_every_corpus_schema(corpus, rehearse, keyspace_name):
+    rehearsal = rehearse(ddl_seconds=0)
     for place, schema in enumerate(corpus_schemas(corpus)):
         left_out = {finding.object for finding in check_schema(schema) if finding.rule == "undefined-type"}
         wanted = [table for table in schema.tables() if table.full_name not in left_out]
-        assert create(target, f"{keyspace_name}_{place}", schema) == len(wanted)
+        assert create(rehearsal, f"{keyspace_name}_{place}", schema) == len(wanted)
 
 
 def test_terraform_describes_the_table():
