@@ -22,7 +22,7 @@ from migrate.cql.schema import (
     UserType,
     is_system_keyspace,
 )
-from migrate.cql.script import read_file, read_script, script_files
+from migrate.cql.script import read_migration, read_script, script_files
 from migrate.cql.tables import altered_table, altered_type, definition_fault, table_of, view_of
 from migrate.cql.user_types import Resolver
 from migrate.errors import InputError
@@ -31,7 +31,7 @@ from migrate.errors import InputError
 def load_schema(paths: Iterable[Path], keyspace: str | None = None) -> Schema:
     """Applies files and folders in order, as one session that starts in `keyspace`: a USE holds in later files too."""
     files = script_files(paths)
-    items = (item for path in files for item in read_file(path))
+    items = (item for path in files for item in read_migration(path))
     schema = build_schema(chain([s.Use(keyspace or PLACEHOLDER_KEYSPACE)], items))
     # A failed export would otherwise pass as a schema with nothing wrong in it.
     if not schema.keyspaces and all(problem.is_prose for problem in schema.problems):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from migrate.cql.parser import statement_at
@@ -24,6 +25,11 @@ _CONTINUATION = re.compile(r"^ +\.\.\.(?= |$)", re.MULTILINE)
 _LOOKS_LIKE_CQL = re.compile(r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*?(?:;|[(,]\s*$)")
 _OMITTED_TABLE = re.compile(r'^Warning: Table "?(\w+)"?\.(\S+) omitted because', re.MULTILINE)
 _UNDO_SCRIPT = re.compile(r"U[0-9][0-9._]*__.*|(?:.*[._-])?(?:down|rollback)\.\w+")
+# Pillar, goose, sql-migrate, dbmate and Play keep a change and its undo in one file, each under such a comment.
+_DIRECTION = re.compile(
+    r"^[ \t]*--[ \t]*(?:(?:\+goose |\+migrate |migrate:|!)(up|down)s?\b|(up|down):[ \t]*$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def script_files(paths: Iterable[Path]) -> list[Path]:
@@ -34,6 +40,17 @@ def script_files(paths: Iterable[Path]) -> list[Path]:
 
 def read_file(path: Path) -> Iterator[Statement | Problem]:
     return read_script(read_text(path), str(path))
+
+
+def read_migration(path: Path) -> Iterator[Statement | Problem]:
+    """As `read_file`, without the sections that undo the change. Every line stays where it was."""
+    text = read_text(path)
+    marks = list(_DIRECTION.finditer(text))
+    kept = [text[: marks[0].start()] if marks else text]
+    for mark, following in zip_longest(marks, marks[1:]):
+        section = text[mark.start() : following and following.start()]
+        kept.append("\n" * section.count("\n") if (mark[1] or mark[2]).lower() == "down" else section)
+    return read_script("".join(kept), str(path))
 
 
 def read_text(path: Path) -> str:

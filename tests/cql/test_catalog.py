@@ -119,3 +119,23 @@ def test_the_corpus_has_its_recorded_counts(corpus):
         schema = load_schema(corpus / name for name in names)
         assert schema.problems == []
         assert schema.counts() == {kind: int(row[kind]) for kind in schema.counts()}, row["file"]
+
+
+@pytest.mark.parametrize(
+    ("up", "down"),
+    [
+        ("-- up:", "-- down:"),
+        ("-- +goose Up", "-- +goose Down"),
+        ("-- +migrate Up", "-- +migrate Down notransaction"),
+        ("-- migrate:up", "-- migrate:down"),
+        ("-- !Ups", "-- !Downs"),
+    ],
+)
+def test_the_undo_section_of_a_migration_is_not_applied(tmp_path, up, down):
+    lines = [
+        line
+        for name in "ab"
+        for line in (up, "-- down: a remark", f"CREATE TABLE {name} (k int PRIMARY KEY);", down, f"DROP TABLE {name};")
+    ]
+    (tmp_path / "joined.cql").write_bytes("\r\n".join(lines).encode())
+    assert [(table.name, table.line) for table in load_schema([tmp_path]).tables()] == [("a", 3), ("b", 8)]
