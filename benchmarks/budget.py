@@ -23,7 +23,8 @@ def main() -> None:
         env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | target.env
         measure(bench.command("create", bench.scratch, target.url), env)
         note(f"Copying at {arguments.write_units:,} write units a second")
-        measure([*bench.command("copy", bench.scratch, target.url), "--write-units", arguments.write_units], env)
+        copy = [*bench.command("copy", bench.scratch, target.url), "--write-units", arguments.write_units]
+        cost = measure(copy, env)
         stats = target.stats()
         bench.check_count("copy")
 
@@ -33,6 +34,8 @@ def main() -> None:
         "rows": arguments.rows,
         "budget": budget,
         "throttles": stats["throttles"],
+        "cpu_seconds": cost.cpu_seconds,
+        "peak_megabytes": cost.peak_megabytes,
         **seen,
     }
     if arguments.json:
@@ -42,6 +45,7 @@ def main() -> None:
     print(f"Highest {_WINDOW_SECONDS} s offered: {seen['highest']:,.0f} a second ({seen['highest'] / budget:.1%})")
     print(f"Average accepted over {seen['seconds']:.1f} s: {seen['average']:,.0f} ({seen['average'] / budget:.1%})")
     print(f"Throttles: {stats['throttles']:,}")
+    print(f"Client CPU: {cost.cpu_seconds:.1f} s. Largest process: {cost.peak_megabytes:.0f} MB")
 
 
 def rates(timeline: dict[str, Any]) -> dict[str, float]:

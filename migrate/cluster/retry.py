@@ -45,7 +45,7 @@ class Patience:
         problem: type[IncompleteError]
         if error.code in _OUTAGES:
             kind, seconds, problem = _OUTAGES, self._seconds, OutageError
-            advice = "Bring the cluster back or give it more capacity, or raise retry_seconds in the playbook"
+            advice = "Bring back the nodes or replicas that are down, or add capacity (`check` tests them)"
         elif error.code in _DENIALS:
             kind, seconds, problem = _DENIALS, _DENIAL_SECONDS, OutageError
             advice = "Renew the credentials or grant the permission (`check` prints the IAM policy)"

@@ -102,7 +102,7 @@ class Playbook(Document):
     source_limits: SourceLimits = SourceLimits()
     mode: ModeName = Mode.FREEZE
     settle_seconds: Annotated[float, Field(ge=0)] = 60
-    retry_seconds: Annotated[float, Field(gt=0)] = 300
+    retry_seconds: Annotated[float, Field(gt=0)] = 120
     recover_ttl: bool = True
     unknown_ttl: UnknownTtlName | None = None
     steps: Annotated[tuple[Annotated[Step, _one_of(Step)], ...], Field(min_length=1)] = (

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _AT_ONCE = 8
 _RETRY_SECONDS = 30
+_QUORUM_SECONDS = 5  # replicas that are missing before anything has begun are not worth a long wait
 _PROBE_ROWS = 100
 _ROWS_PER_RANGE = 25_000
 _FEWEST_RANGES, _UNKNOWN_RANGES, _MOST_RANGES = 16, 256, 4096
@@ -54,10 +55,15 @@ def ranges(site: Site, tables: Sequence[Table]) -> list[list[TokenRange]]:
     ring = Ring.of(site.partitioner)
 
     async def cut(pool: Pool, table: Table) -> list[TokenRange]:
-        try:
-            rows = await pool.read(f"SELECT {token_of(table)} FROM {table.cql_name}", Read(page_size=_PROBE_ROWS))
-        except RequestError:
-            return ring.whole.split(_UNKNOWN_RANGES)
+        patience = Patience(f"read {table.full_name}", _QUORUM_SECONDS)
+        while True:
+            try:
+                rows = await pool.read(f"SELECT {token_of(table)} FROM {table.cql_name}", Read(page_size=_PROBE_ROWS))
+                break
+            except RequestError as error:
+                if error.code != ErrorCode.UNAVAILABLE:
+                    return ring.whole.split(_UNKNOWN_RANGES)
+                await patience.wait(error)
         if rows.paging_state is None:
             return [ring.whole]
         share = ring.whole.share_up_to(ring.decode(rows.values()[-1][0])) if rows.count else 0

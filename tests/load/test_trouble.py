@@ -214,3 +214,35 @@ def test_rows_that_the_target_refuses_stay_rejected_and_hold_up_no_others(trip):
     for _ in range(2):
         assert pick(trip("copy", code=1)["t"], "rows_read", "rows_written", "rows_rejected") == (90, 10, 80)
         assert len(trip.files("rejects", "t")) == 80
+
+
+def test_credentials_that_run_out_stop_the_run_resumably(trip, rehearse):
+    plain(trip, 3000)
+    target = rehearse()
+    trip.playbook(target=target.url, write_units=50, retry_seconds=3)
+    trip("create")
+    keys, ends = target.temporary_credentials(12), time.time() + 12
+    running = trip.start("copy", env=keys)
+    running.wait_until(lambda: time.time() > ends)
+    target.drop_connections()
+    result = running.wait()
+    assert result.code == 3 and "credentials" in result.stderr
+    assert not any(
+        keys[name] in result.stdout + result.stderr for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    )
+    assert trip("copy", "--write-units", 3000)["t"]["rows_written"] == 3000
+
+
+def test_counters_wait_out_an_increment_that_may_still_land(trip, rehearse):
+    """The first increment times out, and is applied a second later."""
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, a counter); UPDATE ks.t SET a = a + 7 WHERE k = 1")
+    target = rehearse()
+    trip.playbook(target=target.url, settle_seconds=5)
+    trip("create")
+    target.faults.inject("throttle")
+    running = trip.start("copy")
+    running.wait_until(lambda: target.faults.counts["throttle"])
+    time.sleep(1)
+    trip.on(trip.backend, "UPDATE ks.t SET a = a + 7 WHERE k = 1")
+    assert running.wait().code == 0
+    trip.assert_same("t")
