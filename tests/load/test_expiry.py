@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from contextlib import closing
 
 import pytest
 from cassandra import ConsistencyLevel
 from cassandra.query import SimpleStatement
 
+from migrate.cluster.login import Login
+from migrate.cluster.pool import Pool
+from migrate.cluster.site import Site
+from migrate.config.endpoint import Endpoint
 from migrate.rehearsal.local import NodeSpec, local_cluster
-from migrate.wire.connection import Connection
 from migrate.wire.frames import Consistency
 from migrate.wire.messages import Read
 from tests.support.nodes import Cassandra, driver_session, started
@@ -148,11 +152,10 @@ def writes_taken(session, keyspace):
 
 
 async def rows_as_of(node, cql, second):
-    connection = await Connection.open((node.host, node.port), 5)
-    try:
-        return (await connection.read(cql, Read(consistency=Consistency.LOCAL_ONE, as_of=second))).count
-    finally:
-        connection.close()
+    site = Site(Login(Endpoint.parse(node.url)), ((node.host, node.port),), "", (), 5, "", "")
+    read = Read(consistency=Consistency.LOCAL_ONE, as_of=second)
+    with closing(Pool(site, retry_seconds=30)) as pool:
+        return sum([page.count async for page in pool.pages(cql, read, "read")])
 
 
 @pytest.mark.parametrize("version", ["4.1", "5.0"])

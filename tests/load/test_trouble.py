@@ -199,7 +199,7 @@ def test_failures_spread_over_a_rows_many_statements_do_not_reject_it(trip, rehe
     target = rehearse()
     trip.playbook(target=target.url)
     trip("create")
-    target.faults.set("server_error=0.25")
+    target.faults.set("server_error=0.35")
     trip("copy")
     assert target.faults.counts["server_error"] > 12
     trip.assert_same("t")

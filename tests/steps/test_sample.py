@@ -142,10 +142,12 @@ def test_ten_thousand_rows_estimate_a_copy(source, keyspace, take, metered):
     for name, widths in shapes.items():
         found, units = samples[name], samples[name].backfill_write_units
         assert (found.rows_sampled, len(pq.read_table(found.file)), found.exact) == (10_000, 10_000, False)
-        assert units.low <= truth[name] <= units.high
-        assert found.rows.low <= sum(widths) <= found.rows.high
-        assert found.partitions.low <= len(widths) <= found.partitions.high
-        assert name == "skewed" or units.value == pytest.approx(truth[name], rel=0.03)
+        for estimate, actual in ((units, truth[name]), (found.rows, sum(widths)), (found.partitions, len(widths))):
+            # One narrow interval in twenty misses, so their coverage is tested over many seeds, and not here.
+            if name == "skewed":
+                assert estimate.low <= actual <= estimate.high
+            else:
+                assert estimate.value == pytest.approx(actual, rel=0.03)
         assert "A sample can miss" in found.notes[0]
 
 

@@ -107,13 +107,13 @@ def test_age_out_copies_nothing_and_says_when_the_target_is_complete(trip):
         INSERT INTO ks.t (k, v) VALUES (1, 1); INSERT INTO ks.t (k, v) VALUES (2, 1) USING TTL 90000;
         INSERT INTO ks.forever (k, v) VALUES (1, 1)""")
     since = time.time()
-    trip.playbook(mode="age_out")
+    trip.playbook(mode="age_out", settle_seconds=0)
     copied = trip.migrate(code=1)
     assert pick(copied["t"], "rows_read", "rows_written", "rows_filtered") == (2, 0, 2)
     assert datetime.fromisoformat(copied["t"]["complete_at"]).timestamp() - time.time() == left(90000, since)
     assert copied["forever"]["complete_at"] is None and "never age out" in copied["forever"]["notes"][0]
     assert trip.count(trip.backend, "t") == 0
-    assert copied["t"]["complete_at"] in trip("cutover", "--dir", "migration", code=1)["obstacles"][0]
+    assert copied["t"]["complete_at"] in trip("cutover", code=1)["obstacles"][0]
 
 
 def test_guessed_expiries_follow_their_row_and_are_no_change_by_themselves(trip_from, source311):
