@@ -65,7 +65,7 @@ def common_arguments(description: str | None, rows: int) -> ArgumentParser:
 @contextmanager
 def seeded_bench(arguments: Namespace) -> Iterator[Bench]:
     with ExitStack() as stack:
-        spec = NodeSpec(heap="3g")
+        spec = NodeSpec(heap="3g", busy=True)
         urls = arguments.nodes or [node.url for node in stack.enter_context(local_nodes(spec, spec))]
         source, target = map(Endpoint.parse, urls)
         keyspace = f"bench_{uuid.uuid4().hex[:8]}"

@@ -51,3 +51,8 @@ def corpus(pytestconfig):
     if not folder.is_dir():
         pytest.skip(f"no corpus at {folder}")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that need a timeout of their own go first, so that no process is left running one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)

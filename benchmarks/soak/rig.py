@@ -7,7 +7,7 @@ import uuid
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -86,8 +86,8 @@ class Rig:
 def seeded_rig(options: Namespace) -> Iterator[Rig]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="keyspaces-soak-")))
-        heap = "3g" if options.rows > 200_000 else "1g"
-        specs = [NodeSpec(heap=heap, durable=True, yaml=_QUIET_BATCHES)] + [NodeSpec(heap=heap)] * (not options.backend)
+        spec = NodeSpec(heap="3g", busy=True) if options.rows > 200_000 else NodeSpec()
+        specs = [replace(spec, durable=True, yaml=_QUIET_BATCHES)] + [spec] * (not options.backend)
         note("Starting Cassandra")
         source, *started = stack.enter_context(local_nodes(*specs))
         url = options.backend or started[0].url

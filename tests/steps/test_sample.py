@@ -127,6 +127,7 @@ def test_whole_tables_cost_exactly_what_a_copy_is_charged(source, keyspace, take
     assert by_key(samples["many"].file)["k = 1"]["statements"] == 3
 
 
+@pytest.mark.timeout(600)
 def test_ten_thousand_rows_estimate_a_copy(source, keyspace, take, metered):
     sizes = random.Random(1)
     shapes = {f"even{width}": [width] * (130_000 // width) for width in (1, 10, 100, 1000)}

@@ -69,8 +69,8 @@ class _Running:
 
 
 _SPECS = {
-    "source": NodeSpec(heap="2g"),
-    "target": NodeSpec(heap="2g"),  # also the rehearsal target's backend
+    "source": NodeSpec(heap="2g", busy=True),
+    "target": NodeSpec(heap="2g", busy=True),  # also the rehearsal target's backend
     "source41": NodeSpec("4.1"),
     "source311": NodeSpec("3.11", partitioner=RANDOM),
 }

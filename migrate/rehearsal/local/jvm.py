@@ -43,6 +43,7 @@ class Jvm:
             str(java.program),
             f"-Xmx{spec.heap}",
             "-XX:+UseParallelGC",
+            *([] if spec.busy else ["-XX:TieredStopAtLevel=1"]),
             "-XX:-UsePerfData",  # a killed JVM would leave its counters' file behind
             f"-javaagent:{next(jar for jar in jars if jar.name.startswith('jamm-'))}",
             *(_module_flags() if java.version > 8 else []),

@@ -45,6 +45,7 @@ class NodeSpec:
     version: str = "5.0"
     partitioner: str = MURMUR3
     heap: str = "1g"
+    busy: bool = False  # enough work is coming to repay the JVM's optimizing compiler, which slows the start
     password: bool = False  # require a login; Cassandra's own superuser is cassandra, password cassandra
     tls: bool = False
     client_certificates: bool = False  # implies `tls`
