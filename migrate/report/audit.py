@@ -9,6 +9,7 @@ from migrate.assess.audit.savings import Read
 from migrate.errors import ExitCode
 from migrate.keyspaces.rules import Finding, Severity
 from migrate.report.console import say, table
+from migrate.report.outcomes import counted
 
 _STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "yellow", Severity.INFO: "bold"}
 _SHOWN = 25  # of one rule's findings, and of the reads
@@ -47,8 +48,8 @@ def show_audit(result: AuditResult) -> None:
         say(line)
     counts = Counter(finding.severity for finding in result.findings)
     say(
-        f"{_counted(result.statements, 'statement')}: {_counted(counts[Severity.BLOCKER], 'blocker')}, "
-        f"{_counted(counts[Severity.WARNING], 'warning')}, {counts[Severity.INFO]:,} for information.",
+        f"{counted(result.statements, 'statement')}: {counted(counts[Severity.BLOCKER], 'blocker')}, "
+        f"{counted(counts[Severity.WARNING], 'warning')}, {counts[Severity.INFO]:,} for information.",
         "bold",
     )
 
@@ -84,7 +85,3 @@ def _show_rest(count: int) -> None:
     if count > _SHOWN:
         say(f"  ... and {count - _SHOWN:,} more, which --json lists.")
     say()
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

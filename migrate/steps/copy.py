@@ -14,6 +14,7 @@ from migrate.load import copy_job, survey
 from migrate.load.copy_job import CopyJob, refuse_to_guess
 from migrate.load.move import Move, Pair, refuse_after_cutover
 from migrate.report.copy import CopyResult, TableCopy
+from migrate.report.outcomes import counted
 from migrate.state import parquet, rows
 from migrate.state.fingerprints import FINGERPRINTS
 from migrate.state.rows import REJECTS
@@ -103,7 +104,7 @@ def _queue_rejects(move: Move, pair: Pair) -> None:
     journal, task = move.journal, _task(pair)
     files = journal.files(task, REJECTS)
     count = sum(file.rows for file in files)
-    move.notify(f"Trying again the {count:,} rejected {'row' if count == 1 else 'rows'} of {pair.name}")
+    move.notify(f"Trying again the {counted(count, 'rejected row')} of {pair.name}")
     journal.sweep(task, "keys")
     keys = parquet.read([file.path for file in files], rows.SCHEMA, _KEYS.names)
     lists = parquet.write_key_lists(journal.new_file(task, "keys"), _KEYS, keys)
