@@ -30,6 +30,7 @@ from migrate.config.changes import ChangeKind, declared_kinds
 from migrate.config.choices import EngineName, Mode, UnknownTtl
 from migrate.config.document import Count, Document, DocumentOrigin, Section, load_document, one_of
 from migrate.config.endpoint import Endpoint
+from migrate.config.hooks import Hooks
 from migrate.config.service_settings import Protection, ServiceSettings, TableProtection
 from migrate.config.variables import VariableExpander
 from migrate.errors import InputError
@@ -148,6 +149,8 @@ class Playbook(Document, ServiceSettings):
     """The workload file of the assess step, relative to the playbook."""
     protect: Protection = Protection()
     """What the protect step sets up."""
+    hooks: Annotated[Hooks, ChangeKind.EXECUTION] = Hooks()
+    """Shell commands to run during a cut-over, and when the migration starts, stalls, is ready or fails."""
     acknowledged: dict[str, tuple[Name, ...]] = Field(
         default_factory=dict, description="By rule, the blockers that you will fix yourself, such as functions."
     )
@@ -176,8 +179,12 @@ class Playbook(Document, ServiceSettings):
 
     @classmethod
     def fill_in(cls, values: dict[str, Any], expansion: VariableExpander) -> dict[str, Any]:
-        """The transforms of a skipped table never run, so they need no variable."""
-        filled: dict[str, Any] = expansion.of(values)
+        """The transforms of a skipped table never run, so they need no variable.
+
+        Variables in hooks are left to the shell, so that a value is never run as a command or shown as an argument.
+        """
+        hooks = {key: value for key, value in values.items() if key == "hooks"}
+        filled: dict[str, Any] = expansion.of({key: values[key] for key in values if key not in hooks}) | hooks
         for keys in list(expansion.mistakes):
             if keys[:3:2] == ("tables", "transforms") and isinstance(keys[1], str):
                 with suppress(ValidationError):

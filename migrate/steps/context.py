@@ -24,6 +24,7 @@ from migrate.engines.cost_limit import Spending
 from migrate.engines.hooks import EngineHooks
 from migrate.errors import InputError, MigrateError
 from migrate.keyspaces.prices import Prices
+from migrate.monitoring.events import EventKind, EventStream, MigrationEvent
 from migrate.plan.planner import plan_tables
 from migrate.plan.table_plan import TablePlan
 from migrate.state.directory import Workspace
@@ -39,6 +40,9 @@ class Migration:
     `watch` receives a progress snapshot twice a second while rows move, and None when a pass ends. `budget_share`
     receives the same snapshots and may return a cap on the write rate. Setting `stop` from another thread acts like
     Ctrl-C.
+
+    A step reports to `events` whatever someone away from the terminal should know. A line that is given to `notify` may
+    name a row, so it goes no further.
     """
 
     def __init__(
@@ -55,6 +59,8 @@ class Migration:
         self.workspace = Workspace.of(directory)
         self.directory = self.workspace.path
         self.watchers = [watch]
+        self.events = EventStream(playbook.keyspace)
+        self.events.listeners.append(self._show)
         self.spending = Spending(playbook, self.directory, self._find_prices)
         self.stop = stop or Event()
         self.engine_hooks = EngineHooks(self.watch, self.stop, budget_share, self.spending)
@@ -77,6 +83,11 @@ class Migration:
             sentences = unrestored_capacity(self.recorded().facts)
             if sentences and not self.workspace.is_running(self.playbook.keyspace):
                 self.notify("\n".join(sentences))
+
+    def _show(self, event: MigrationEvent) -> None:
+        """The start and the end of a command are left out, because the command prints its own result or error."""
+        if event.kind is not EventKind.STARTED and event.exit_code is None:
+            self.notify(f"{event.message} {event.detail}".rstrip())
 
     def watch(self, progress: Progress | None) -> None:
         for watcher in self.watchers:
@@ -142,7 +153,9 @@ class Migration:
     def for_tables(self, names: tuple[str, ...], kind: type[Migration]) -> Migration:
         """Returns a new migration of class `kind` that covers only these tables."""
         playbook = self.playbook.model_copy(update={"only_tables": names})
-        return kind(playbook, self.workspace, self._prompt, self.notify)
+        narrowed = kind(playbook, self.workspace, self._prompt, self.notify)
+        narrowed.events = self.events
+        return narrowed
 
     def connect(self, endpoint: Endpoint, role: str) -> Session:
         return self._sessions.enter_context(Session(find_login(endpoint, role, self._prompt), role))
