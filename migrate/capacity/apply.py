@@ -16,7 +16,7 @@ from migrate.keyspaces.prices import Prices, list_prices
 from migrate.state.directory import Workspace
 from migrate.state.journal import Journal, JournalSnapshot, open_journal, read_snapshot
 from migrate.target.actions import CqlAction, dollars
-from migrate.target.catalog import DELETING, TableState, table_states
+from migrate.target.catalog import ACTIVE, DELETING, TableState, table_states
 from migrate.target.ddl import send_changes
 from migrate.target.settings import hourly
 from migrate.target.waiting import wait_active
@@ -36,7 +36,7 @@ def send_billed_changes(
         notify(f"{each.subject}: {each.summary}")
     # The cost is counted first, because the service completes a change even if the wait for it is interrupted.
     charge(dollars(changes, "once"))
-    refused = send_changes(target, changes, deadline)
+    refused = send_changes(target, changes, deadline, notify)
     charge(-dollars(refused, "once"))
     return [f"{each.subject}: {each.summary}: {answer}" for each, answer in refused.items()]
 
@@ -146,15 +146,15 @@ def _restore_keyspace(
     missing = [each.override for each in restores if each.override.table_id not in states]
     dropped = [override for override in missing if override.target == target.endpoint.identity]
     restores = [each for each in restores if each.override.table_id in states]
-    if _needed(restores, states, prices) or not all(states[each.override.table_id].ready for each in restores):
+    if _needed(restores, states, prices) or not all(_is_active(states[each.override.table_id]) for each in restores):
         with suppress(OSError, SystemExit):  # The terminal or the pipe may be gone, which must not stop this.
             notify("Restoring capacity")
     # An increase that is still under way has to end first.
-    settled = wait_active(target, keyspace, [each.override.name for each in restores], _INCREASE_SECONDS)
+    settled = wait_active(target, keyspace, [each.override.name for each in restores], _INCREASE_SECONDS, _is_active)
     now = {each: settled[each.override.name].capacity for each in restores}
     set_by_others = [each for each in restores if not each.override.explains(now[each])]
     needed = _needed(restores, {state.id: state for state in settled.values()}, prices)
-    refused = send_changes(target, list(needed.values()))
+    refused = send_changes(target, list(needed.values()), notify=notify)
     done = [each for each in restores if each not in set_by_others and needed.get(each) not in refused]
     paused = [each for each in done if each.goal != each.override.after]
     with journal.transaction():
@@ -173,6 +173,10 @@ def _restore_keyspace(
             f"for a day. To give the copy up, run: {statement.cql}"
         )
     return [_not_restored(each, prices, refused[action]) for each, action in needed.items() if action in refused]
+
+
+def _is_active(state: TableState) -> bool:
+    return state.status == ACTIVE
 
 
 def _not_restored(restore: CapacityRestore, prices: Prices, why: str) -> str:

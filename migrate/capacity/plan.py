@@ -203,11 +203,11 @@ def within_quotas(
 def prewarm_actions(
     plan: TablePlan, step: Step, wanted: Prewarm | None, state: TableState, quotas: Quotas | None, prices: Prices
 ) -> list[CqlAction]:
-    """Returns no statement if the table is already as warm as wanted, or as its quotas allow."""
+    """Returns no statement if the table is being pre-warmed, or is as warm as wanted or as its quotas allow."""
     reads, writes = (wanted.read_units or 0, wanted.write_units or 0) if wanted else (0, 0)
     if quotas:
         reads, writes = min(reads, quotas.table_read_units), min(writes, quotas.table_write_units)
-    if reads <= state.warm_units[0] and writes <= state.warm_units[1]:
+    if state.warming or (reads <= state.warm_units[0] and writes <= state.warm_units[1]):
         return []
     return [prewarm(plan.target, step, (reads, writes), state, prices)]
 

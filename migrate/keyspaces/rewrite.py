@@ -1,6 +1,6 @@
 """Rewrites the source's schema as DDL that Amazon Keyspaces accepts, and lists the features that are dropped."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any
@@ -51,6 +51,11 @@ def types_in_order(tables: Iterable[Table], keyspace: str, others: Iterable[User
         groups.append([types[name] for name in ready])
         sorter.done(*ready)
     return groups
+
+
+def replication_in(regions: Sequence[str]) -> Mapping[str, str]:
+    """Return the replication setting of a keyspace in these AWS Regions. With fewer than two it is single-Region."""
+    return {"class": "NetworkTopologyStrategy", **dict.fromkeys(regions, "3")} if len(regions) > 1 else SINGLE_REGION
 
 
 def keyspace_ddl(name: str, replication: Mapping[str, str] | None = None) -> str:

@@ -7,7 +7,15 @@ from migrate.cql.ddl import comment
 from migrate.cql.schema import Keyspace, Schema, Table, UserType
 from migrate.keyspaces.nearest_supported import nearest_name, nearest_table, nearest_type
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
-from migrate.keyspaces.rewrite import dropped, keyspace_ddl, table_ddl, target_table, type_ddl, types_in_order
+from migrate.keyspaces.rewrite import (
+    dropped,
+    keyspace_ddl,
+    replication_in,
+    table_ddl,
+    target_table,
+    type_ddl,
+    types_in_order,
+)
 from migrate.keyspaces.rules import Context, Severity, check
 from migrate.keyspaces.rules.inspection import members
 
@@ -19,6 +27,13 @@ class TargetKeyspace:
     tables: dict[str, Table] = field(default_factory=dict)  # by their names on the source
     notes: list[str] = field(default_factory=list)  # what was changed or left out, and why
     ttl_on: set[str] = field(default_factory=set)  # the tables, named as above, for which the playbook turns TTL on
+    timestamps_on: set[str] = field(default_factory=set)  # likewise for client-side timestamps
+    regions: tuple[str, ...] = ()  # empty unless it is created as a multi-Region keyspace
+
+    def settings_on(self, table: str) -> list[str]:
+        """Return the permanent settings that the playbook turns on for a table, as CQL and Terraform name them."""
+        settings = {"ttl": self.ttl_on, "client_side_timestamps": self.timestamps_on}
+        return [setting for setting, tables in settings.items() if table in tables]
 
 
 def target_schema(schema: Schema, quotas: Quotas = DEFAULT_QUOTAS) -> dict[str, TargetKeyspace]:
@@ -39,9 +54,11 @@ def target_cql(keyspaces: Mapping[str, TargetKeyspace]) -> str:
 
 
 def _script(keyspace: TargetKeyspace) -> Iterator[str]:
-    yield "\n".join([*map(comment, keyspace.notes), keyspace_ddl(keyspace.name)])
-    ttl = {"ttl": {"status": "enabled"}}
-    tables = [table_ddl(table, ttl if name in keyspace.ttl_on else None) for name, table in keyspace.tables.items()]
+    yield "\n".join([*map(comment, keyspace.notes), keyspace_ddl(keyspace.name, replication_in(keyspace.regions))])
+    tables = [
+        table_ddl(table, {setting: {"status": "enabled"} for setting in keyspace.settings_on(name)})
+        for name, table in keyspace.tables.items()
+    ]
     steps = [list(map(type_ddl, group)) for group in keyspace.types] + [tables]
     for statements in filter(None, steps):
         yield comment("Wait until everything above exists and is ACTIVE.")

@@ -1,7 +1,7 @@
 """Writes the target schema as resources for Terraform's AWS provider, for the file target.tf."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from migrate.cql.ddl import comment
 from migrate.cql.schema import Table
@@ -11,19 +11,35 @@ from migrate.keyspaces.target import TargetKeyspace
 # The provider checks these before it calls the service, which allows more.
 _COLUMN_NAME = re.compile(r"[a-z0-9_]{1,48}")
 _COLUMN_TYPE = re.compile(r"[a-z]+(<[a-z]+(, [a-z]+)?>)?")
+# A migration may turn these on later. They cannot be turned off, so Terraform would plan to replace the table.
+_PERMANENT_SETTINGS = ("client_side_timestamps", "ttl")
 
 
 def terraform(keyspaces: Mapping[str, TargetKeyspace]) -> str:
     """Return the Terraform text. A table that the provider cannot express gets a comment that points to target.cql."""
     blocks = [comment("The schema for Amazon Keyspaces, for the hashicorp/aws provider.", "#")]
     for keyspace in keyspaces.values():
-        resource = _resource("keyspace", _label(keyspace.name), _attributes({"name": _string(keyspace.name)}))
+        resource = _resource("keyspace", _label(keyspace.name), list(_keyspace(keyspace)))
         blocks.append("\n".join([*(comment(note, "#") for note in keyspace.notes), resource]))
-        blocks += (_table(table, name in keyspace.ttl_on) for name, table in keyspace.tables.items())
+        blocks += (_table(table, keyspace.settings_on(name)) for name, table in keyspace.tables.items())
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(table: Table, ttl_on: bool) -> str:
+def _keyspace(keyspace: TargetKeyspace) -> Iterator[str]:
+    yield from _attributes({"name": _string(keyspace.name)})
+    if keyspace.regions:
+        regions = f"[{', '.join(map(_string, keyspace.regions))}]"
+        replication = {"replication_strategy": '"MULTI_REGION"', "region_list": regions}
+        yield from _block("replication_specification", _attributes(replication))
+    # Terraform would replace the keyspace, with every table in it, once a Region had been added.
+    yield from _lifecycle(["replication_specification"])
+
+
+def _lifecycle(ignored: Sequence[str]) -> list[str]:
+    return _block("lifecycle", _attributes({"prevent_destroy": "true", "ignore_changes": f"[{', '.join(ignored)}]"}))
+
+
+def _table(table: Table, settings_on: Sequence[str]) -> str:
     if reason := _provider_limitation(table):
         return comment(f"Create {table.full_name} from target.cql: the provider {reason}.", "#")
     settings = {
@@ -33,13 +49,14 @@ def _table(table: Table, ttl_on: bool) -> str:
     blocks = []
     if table.default_ttl:
         settings["default_time_to_live"] = str(table.default_ttl)
-    if table.default_ttl or ttl_on:
-        blocks += _block("ttl", _attributes({"status": '"ENABLED"'}))
+    for setting in _PERMANENT_SETTINGS:  # The provider takes no other status, so one that is off has no block.
+        if setting in settings_on or (setting == "ttl" and table.default_ttl):
+            blocks += _block(setting, _attributes({"status": '"ENABLED"'}))
     if text := table.options.get("comment"):
         blocks += _block("comment", _attributes({"message": _string(str(text))}))
     blocks += _block("schema_definition", list(_definition(table)))
     # A changed key or a removed column makes Terraform replace the table, and its rows would go with it.
-    blocks += _block("lifecycle", _attributes({"prevent_destroy": "true"}))
+    blocks += _lifecycle(_PERMANENT_SETTINGS)
     return _resource("table", f"{_label(table.keyspace)}-{table.name}", [*_attributes(settings), "", *blocks])
 
 

@@ -49,6 +49,8 @@ _UNAUTHORIZED = replies.error(
     ErrorCode.UNAUTHORIZED, "User arn:aws:iam::000000000000:user/rehearsal has no permissions."
 )
 
+UNCONFIGURED = replies.error(ErrorCode.INVALID, "unconfigured table")
+
 
 class FaultableClient(Protocol):
     """What a fault needs from a client's connection."""
@@ -67,7 +69,7 @@ class Faults:
         self.max_page_rows: float = inf  # a page with more rows times out
         # Given a read's bound values, this says whether the read times out.
         self.fail_reads: Callable[[list[bytes | None]], bool] | None = None
-        self._denied_until = 0.0
+        self._denied_until = self._unconfigured_until = 0.0
         self._queued: dict[Fault, int] = {}
         self.set(shares)
 
@@ -83,13 +85,24 @@ class Faults:
         """Answers every read and write with Unauthorized for this many seconds."""
         self._denied_until = self._clock.monotonic() + seconds
 
+    def forget_tables(self, seconds: float = inf) -> None:
+        """Answers every write, and the preparing of one, with Invalid, like a host that has not heard of a table
+        yet."""
+        self._unconfigured_until = self._clock.monotonic() + seconds
+
+    def is_unconfigured(self) -> bool:
+        """Whether `forget_tables` applies to the present request, which is then counted."""
+        if forgotten := self._clock.monotonic() < self._unconfigured_until:
+            self.counts["unconfigured"] += 1
+        return forgotten
+
     @property
     def denying(self) -> bool:
         return self._clock.monotonic() < self._denied_until
 
     @property
     def can_fail_writes(self) -> bool:
-        return bool(self._shares or self._queued or self.denying)
+        return bool(self._shares or self._queued or self.denying) or self._clock.monotonic() < self._unconfigured_until
 
     def shortened(self, page_size: int) -> int:
         """Picks a smaller page size on a logarithmic scale, so that very short pages are common."""
@@ -108,6 +121,9 @@ class Faults:
         """
         if self.denying:
             client.reply(stream, _UNAUTHORIZED)
+            return False, None
+        if read is None and self.is_unconfigured():
+            client.reply(stream, UNCONFIGURED)
             return False, None
         fault = self.pick(is_write=read is None)
         if read and self.fail_reads and self.fail_reads(read.values()):

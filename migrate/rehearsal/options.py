@@ -25,6 +25,7 @@ class Options:
     partition_write_units: int = limits.PARTITION_WRITE_UNITS
     connection_requests: int = limits.CONNECTION_REQUESTS
     ddl_seconds: float = 1.0
+    long_ddl_seconds: float | None = None  # how long pre-warming takes; None uses `ddl_seconds`
     range_delete_seconds: float = 0.0
     idle_seconds: float = 350.0
     latency_ms: float = 0.0

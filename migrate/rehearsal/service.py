@@ -47,7 +47,7 @@ class ServiceState:
         self.catalog = SchemaCatalog(SchemaStore(backend))
         self.checker = RuleChecker(self.catalog, options.quotas, self.refused)
         self.capacity = CapacityMeter(options, clock, self.date)
-        self.schema_changes = SchemaChanges(self.checker, self.delayed, backend.login, options.ddl_seconds, self.date)
+        self.schema_changes = SchemaChanges(self.checker, self.delayed, backend.login, options, self.date)
         self.system = SystemRows(
             self.catalog, self.capacity.warm_units, options.region, backend.local["partitioner"], addresses
         )

@@ -15,6 +15,7 @@ from migrate.cql.schema import Keyspace, Table, is_system_keyspace
 
 ACTIVE = "ACTIVE"
 DELETING = "DELETING"
+UPDATING = "UPDATING"
 RESTORING = "RESTORING"
 
 
@@ -41,8 +42,13 @@ class TableState:
         return self.capacity.write_units or self.warm_units[1] or None
 
     @property
-    def ready(self) -> bool:
-        """Whether the table can take another change."""
+    def usable(self) -> bool:
+        """Whether rows can be read and written. Pre-warming can take hours, and does not get in the way of that."""
+        return self.status == ACTIVE or (self.status == UPDATING and self.warming)
+
+    @property
+    def settled(self) -> bool:
+        """Whether no change to the table is under way."""
         return self.status == ACTIVE and not self.warming
 
 

@@ -15,13 +15,14 @@ from migrate.cluster.session import Session
 from migrate.cluster.topology import contact_nodes
 from migrate.config.playbook import Step
 from migrate.cql.schema import Table, UserType
+from migrate.errors import IncompleteError
 from migrate.keyspaces.limits import CONCURRENT_DDL
 from migrate.plan.table_plan import TablePlan
 from migrate.target import settings
 from migrate.target.actions import CqlAction, RefusedObject
-from migrate.target.catalog import ACTIVE, DELETING, TableState, table_states
+from migrate.target.catalog import ACTIVE, DELETING, table_states
 from migrate.target.definitions import drop_statement, keyspace_statement, table_statement, type_statement
-from migrate.target.waiting import DDL_SECONDS, gave_up_waiting, list_names, polls, wait_active
+from migrate.target.waiting import DDL_SECONDS, LONG_DDL_SECONDS, gave_up_waiting, list_names, polls, wait_active
 
 
 def create_keyspace(session: Session, keyspace: str) -> None:
@@ -89,18 +90,23 @@ def send_tables(
 ) -> list[RefusedObject]:
     """Create tables that do not exist, and return those that were refused.
 
-    `on_created` is called with each table's name and id as soon as it has an id.
+    `on_created` is called with each table's name and id as soon as it is listed, in case the wait is interrupted. It
+    is called again if the id has changed by the time that the table is ACTIVE, since AWS promises none before that.
     """
     if not statements:
         return []
     keyspace, by_name = statements[0].keyspace, _by_name(statements)
-    unseen = set(by_name)
+    ids: dict[str, str] = {}
+    unfinished = set(by_name)
 
     def ready() -> Collection[str]:
         states = table_states(session, keyspace)
-        for name in unseen & states.keys():
-            unseen.remove(name)
-            on_created(name, states[name].id)
+        for name in unfinished & states.keys():
+            if ids.get(name) != states[name].id:
+                ids[name] = states[name].id
+                on_created(name, ids[name])
+            if states[name].status == ACTIVE:
+                unfinished.remove(name)
         return {name for name, state in states.items() if state.status == ACTIVE}
 
     _wait_until_gone(session, keyspace, by_name, deadline)
@@ -111,18 +117,35 @@ def send_tables(
 
 
 def send_changes(
-    session: Session, statements: Sequence[CqlAction], deadline: float = DDL_SECONDS
+    session: Session,
+    statements: Sequence[CqlAction],
+    deadline: float = DDL_SECONDS,
+    notify: Callable[[str], None] = lambda _: None,
 ) -> dict[CqlAction, str]:
     """Alter tables of one keyspace in parallel, with one change at a time for each table.
 
-    Returns the target's answer to each statement that it refused.
+    A change that is refused while its table is being pre-warmed is sent again once that has ended. Returns the target's
+    answer to each statement that it refused.
     """
     by_table = defaultdict(list)
     for statement in statements:
         by_table[statement.name].append(statement)
     answers: dict[CqlAction, str] = {}
-    for wave in zip_longest(*by_table.values()):
-        answers |= _alter(session, list(filter(None, wave)), deadline)
+    for padded in zip_longest(*by_table.values()):
+        wave = list(filter(None, padded))
+        keyspace = wave[0].keyspace
+        states = wait_active(session, keyspace, [each.name for each in wave], deadline)
+        refused = _alter(session, wave, deadline)
+        if early := [each for each in refused if not states[each.name].settled]:
+            names = [each.name for each in early]
+            notify(
+                f"Waiting for a change to {list_names(keyspace, names)} to end, as the target takes no other meanwhile"
+            )
+            wait_active(session, keyspace, names, LONG_DDL_SECONDS, lambda state: state.settled)
+            refused = {each: why for each, why in refused.items() if each not in early} | _alter(
+                session, early, deadline
+            )
+        answers |= refused
     return answers
 
 
@@ -132,10 +155,9 @@ def _alter(session: Session, wave: list[CqlAction], deadline: float) -> dict[Cql
     def applied() -> Collection[str]:
         states = table_states(session, keyspace)
         return {
-            name for name in changes.keys() & states if states[name].ready and changes[name].is_applied(states[name])
+            name for name in changes.keys() & states if states[name].usable and changes[name].is_applied(states[name])
         }
 
-    wait_active(session, keyspace, changes, deadline)
     errors = _send_and_wait(
         session,
         _by_name(wave),
@@ -248,13 +270,10 @@ def _await_agreement(session: Session, deadline: float) -> None:
 
 def enable_ttl(session: Session, table: Table, deadline: float = DDL_SECONDS) -> None:
     """Let the target's table take cells with a TTL. Keyspaces can never turn this off again."""
-
-    def state() -> TableState:
-        return wait_active(session, table.keyspace, [table.name], deadline)[table.name]
-
-    if state().ttl_enabled:
+    if wait_active(session, table.keyspace, [table.name], deadline)[table.name].ttl_enabled:
         return
-    session.query(settings.turn_ttl_on(table, Step.COPY).cql)
-    # The table can still read ACTIVE for a moment before the change begins.
-    if not any(state().ttl_enabled for _ in polls(deadline)):
-        raise gave_up_waiting(f"TTL to be enabled on {table.full_name}", deadline)
+    for answer in send_changes(session, [settings.turn_ttl_on(table, Step.COPY)], deadline).values():
+        raise IncompleteError(
+            f"{table.full_name} needs TTL for its expiring cells, and the target refused to turn it on: "
+            f"{answer.rstrip('.')}. Let the target's login alter the table (`check` prints the IAM policy)."
+        )

@@ -49,7 +49,10 @@ def set_capacity(table: Table, step: Step, capacity: Capacity, prices: Prices, w
 
 
 def prewarm(table: Table, step: Step, units: tuple[int, int], state: TableState, prices: Prices) -> CqlAction:
-    """Raise a table's warm throughput. The statement names reads or writes only where they are below `units`."""
+    """Raise a table's warm throughput. The statement names reads or writes only where they are below `units`.
+
+    It counts as applied once it has begun, so that nothing waits for it to end.
+    """
     reads, writes = (max(asked - warm, 0) for asked, warm in zip(units, state.warm_units, strict=True))
     sides = {side: asked for side, asked, added in zip(("read", "write"), units, (reads, writes), strict=True) if added}
     return _alter(
@@ -57,7 +60,7 @@ def prewarm(table: Table, step: Step, units: tuple[int, int], state: TableState,
         step,
         f"Pre-warm to {' and '.join(f'{count:,} {side}' for side, count in sides.items())} units",
         _custom({"warm_throughput": {f"{side}_units_per_second": count for side, count in sides.items()}}),
-        lambda now: all(warm >= asked for warm, asked in zip(now.warm_units, units, strict=True)),
+        lambda now: now.warming or all(warm >= asked for warm, asked in zip(now.warm_units, units, strict=True)),
         Cost(
             "pre-warming, guessed at one provisioned hour of each added unit", hourly((reads, writes), prices), "once"
         ),

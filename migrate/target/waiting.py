@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 
 from migrate.cluster.session import Session
@@ -12,7 +12,7 @@ from migrate.plurals import some_of
 from migrate.target.catalog import DELETING, TableState, table_states
 
 DDL_SECONDS = 600.0
-
+LONG_DDL_SECONDS = 86_400.0  # for the changes that move a table's data, such as pre-warming
 
 _KEY_INACCESSIBLE = "INACCESSIBLE_ENCRYPTION_CREDENTIALS"
 
@@ -40,9 +40,13 @@ def list_names(keyspace: str, names: Sequence[str]) -> str:
 
 
 def wait_active(
-    session: Session, keyspace: str, names: Iterable[str], deadline: float = DDL_SECONDS
+    session: Session,
+    keyspace: str,
+    names: Iterable[str],
+    deadline: float = DDL_SECONDS,
+    until: Callable[[TableState], bool] = lambda state: state.usable,
 ) -> dict[str, TableState]:
-    """Wait up to `deadline` seconds until each table can be used, and return their states."""
+    """Wait up to `deadline` seconds until each table can be used, or passes the test `until`. Return their states."""
     names = list(names)
     for _ in polls(deadline):
         states = table_states(session, keyspace)
@@ -55,6 +59,6 @@ def wait_active(
             raise IncompleteError(
                 f"The target cannot use the KMS key of {list_names(keyspace, locked)}. Enable that key."
             )
-        if not (waiting := [name for name in names if not states[name].ready]):
+        if not (waiting := [name for name in names if not until(states[name])]):
             return {name: states[name] for name in names}
     raise gave_up_waiting(f"{list_names(keyspace, waiting)} to become ACTIVE", deadline)

@@ -94,7 +94,7 @@ def test_terraform_describes_the_table():
     text = terraform(target_schema(schema))
     options = hcl2.SerializationOptions(strip_string_quotes=True, explicit_blocks=False, with_comments=False)
     keyspace, table = hcl2.loads(text, serialization_options=options)["resource"]
-    assert keyspace == {"aws_keyspaces_keyspace": {"_1k": {"name": "1k"}}}
+    assert keyspace["aws_keyspaces_keyspace"]["_1k"]["name"] == "1k"
     table = table["aws_keyspaces_table"]["_1k-t"]
     assert (table["keyspace_name"], table["default_time_to_live"]) == ("${aws_keyspaces_keyspace._1k.name}", 60)
     types = {"k": "int", "c": "int", "s": "text", "m": "map<int, text>"}
@@ -107,6 +107,24 @@ def test_terraform_describes_the_table():
         }
     ]
     assert r'message = "\u0024{a} \u0025{b} \"\\ $1"' in text
+
+
+def test_terraform_has_the_permanent_settings_and_never_plans_to_remove_them():
+    keyspaces = target_schema(
+        parse_schema("USE k; CREATE TABLE a (k int PRIMARY KEY); CREATE TABLE b (k int PRIMARY KEY);")
+    )
+    keyspaces["k"].ttl_on = keyspaces["k"].timestamps_on = {"a"}
+    keyspaces["k"].regions = ("us-east-2", "eu-west-1")
+    options = hcl2.SerializationOptions(strip_string_quotes=True, explicit_blocks=False, with_comments=False)
+    resources = hcl2.loads(terraform(keyspaces), serialization_options=options)["resource"]
+    keyspace, a, b = (body for each in resources for named in each.values() for body in named.values())
+    assert keyspace["replication_specification"] == [
+        {"replication_strategy": "MULTI_REGION", "region_list": ["us-east-2", "eu-west-1"]}
+    ]
+    assert a["ttl"] == a["client_side_timestamps"] == [{"status": "ENABLED"}]
+    assert not {"ttl", "client_side_timestamps"} & b.keys()
+    lifecycle = [{"prevent_destroy": True, "ignore_changes": ["client_side_timestamps", "ttl"]}]
+    assert a["lifecycle"] == b["lifecycle"] == lifecycle
 
 
 def test_terraform_leaves_to_cql_what_the_provider_refuses():

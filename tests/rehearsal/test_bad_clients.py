@@ -36,7 +36,7 @@ def dial(rehearsal):
 def test_a_bad_frame_ends_its_connection(rehearsal):
     for data in (
         Frame(4, 0, 1, Opcode.QUERY, QUERY).encode(),
-        Frame(3, 0, 1, Opcode.OPTIONS, b"").encode(),
+        Frame(6, 0, 1, Opcode.OPTIONS, b"").encode(),
         Frame(4, frames.COMPRESSED, 1, Opcode.STARTUP, b"").encode(),
         HEADER.pack(4, 0, 1, Opcode.QUERY, 2**30),
         HEADER.pack(4, 0, 1, Opcode.STARTUP, 2**20),

@@ -7,8 +7,11 @@ from functools import partial
 import pytest
 
 from migrate.cluster.session import Session
+from migrate.cql.schema import Table
 from migrate.engines.cost_limit import Spending
 from migrate.errors import InputError, PausedError, StoppedError
+from migrate.rehearsal.schema.system_tables import SystemRows
+from migrate.state.created import was_created
 from migrate.state.directory import state_folder
 from migrate.state.spent import read_spent
 from migrate.steps.check import check
@@ -19,6 +22,7 @@ from migrate.steps.protect import protect
 from migrate.steps.run import run
 from migrate.steps.run.actions import planned_actions
 from migrate.steps.verify import verify
+from tests.rehearsal.helpers import table_row
 from tests.support.aws import provisioned
 from tests.support.clock import FakeClock
 
@@ -284,3 +288,26 @@ def test_a_cassandra_target_goes_without_the_services_settings(service_trip):
         with pytest.raises(InputError, match="is a Cassandra cluster"):
             service_trip(step)
     assert not (service_trip.trip.directory / "reports").exists()
+
+
+def test_pre_warming_holds_no_command_and_is_bought_once(service_trip, rehearse):
+    service = rehearse(long_ddl_seconds=3_600)
+    service_trip.trip.playbook(target=service.url, prewarm={"write_units": 14_000})
+    assert [service_trip(step).exit_code for step in (create, copy, verify, create)] == [0] * 4
+    row = table_row(service.session, service_trip.keyspace, "t")
+    assert (row.status, row.custom_properties["warm_throughput"]["status"]) == ("UPDATING", "UPDATING")
+    spent = read_spent(state_folder(service_trip.trip.directory, service_trip.keyspace))
+    assert spent.capacity_dollars == pytest.approx(10_000 * 0.00065)
+    assert service.stats()["refused"] == []
+
+
+def test_a_table_is_recorded_under_the_id_that_it_has_when_active(service_trip, monkeypatch):
+    def no_id_until_active(rows, entry):
+        row = describe(rows, entry)
+        return row if row["status"] == "ACTIVE" else row | {"id": None}
+
+    describe = SystemRows._table
+    monkeypatch.setattr(SystemRows, "_table", no_id_until_active)
+    service_trip(create)
+    table = Table(service_trip.keyspace, "t", ())
+    assert was_created(service_trip.trip.directory, table, str(service_trip.tables()["t"].id))

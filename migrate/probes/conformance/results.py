@@ -99,7 +99,7 @@ PROBES = (
         lambda client: outcome(client.run, "SELECT * FROM system_schema_mcs.autoscaling"),
     ),
     Probe("words for a missing table", "unconfigured table ks.absent", _unconfigured),
-    unconfirmed(Probe("versions of the protocol", [4], _versions)),
+    unconfirmed(Probe("versions of the protocol", [3, 4], _versions)),
     unconfirmed(Probe("kinds of compression", [], lambda client: client.supported().get("COMPRESSION", []))),
     Probe("order and pages of IN", [[11, 10, 9, 8, 7, 6, 5, 4, 3, 2], [1, 0]], _in_pages),
     Probe("ORDER BY with IN sorts each page", [1] * 10 + [0] * 10 + [1, 1, 0, 0], _in_order, "in-behaviour"),

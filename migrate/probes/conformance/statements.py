@@ -12,6 +12,7 @@ _COUNTED = ("k int PRIMARY KEY, n counter",)
 _NESTED = ("k int, a int, f frozen<list<int>>, g frozen<list<int>>, m map<int, int>, t text, PRIMARY KEY (k, a, f)",)
 _EXPIRING = (DEFAULT_COLUMNS, enabled("ttl"))
 _INSERT, _ROW = "INSERT INTO $t (k, c) VALUES (1, 1)", "WHERE k = 1 AND c = 1"
+_READ_LEVELS = "ONE, LOCAL_QUORUM, LOCAL_ONE"
 _SERIAL_CONSISTENCY = b"\x10"  # a flag of a request
 
 
@@ -37,7 +38,9 @@ def _counter_batch(client: ProbeClient) -> str:
 
 PROBES = (
     Probe("consistency of writes", "LOCAL_QUORUM", partial(_levels, _INSERT), "driver-consistency"),
-    Probe("consistency of reads", "ONE, LOCAL_QUORUM, LOCAL_ONE", partial(_levels, f"SELECT v FROM $t {_ROW}")),
+    Probe("consistency of reads", _READ_LEVELS, partial(_levels, f"SELECT v FROM $t {_ROW}")),
+    unconfirmed(Probe("consistency of system reads", _READ_LEVELS, partial(_levels, "SELECT key FROM system.local"))),
+    unconfirmed(Probe("consistency of USE", _READ_LEVELS, partial(_levels, "USE system"))),
     accepted("INSERT JSON", """INSERT INTO $t JSON '{"k": 1, "c": 1}' DEFAULT UNSET"""),
     accepted("SELECT JSON", f"SELECT JSON v FROM $t {_ROW}"),
     accepted("filters", "SELECT v FROM $t WHERE k = 1 AND l CONTAINS 1 ALLOW FILTERING"),

@@ -113,8 +113,10 @@ def rows(columns: ColumnSpecs, cells: Sequence[Sequence[bytes | None]], skip_met
     return result(ResultKind.ROWS, _metadata(columns, skip_metadata), frames.integer(len(cells)), *values)
 
 
-def prepared(id: bytes, markers: ColumnSpecs, selected: ColumnSpecs) -> ClientReply:
-    counts = b"".join(map(frames.integer, (_ONE_TABLE, len(markers.types), 0)))  # no marker is named as the routing key
+def prepared(id: bytes, markers: ColumnSpecs, selected: ColumnSpecs, version: int) -> ClientReply:
+    counts = frames.integer(_ONE_TABLE) + frames.integer(len(markers.types))
+    if version >= 4:
+        counts += frames.integer(0)  # no marker is named as the routing key
     return result(ResultKind.PREPARED, frames.short_bytes(id), counts, markers.encode(), _metadata(selected, False))
 
 

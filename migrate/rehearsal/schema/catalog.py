@@ -65,6 +65,7 @@ class SchemaCatalog:
         self.tables: dict[tuple[str | None, str], TableEntry] = {}
         self.keyspace_settings: dict[str, ObjectSettings] = {}
         self.pending: dict[ObjectKey, str] = {}  # the status of each object that is not ACTIVE
+        self.long_changes: set[ObjectKey] = set()  # the tables among those that are being pre-warmed
         self._lock = asyncio.Lock()
 
     def status(self, key: ObjectKey) -> str:

@@ -27,6 +27,7 @@ from migrate.keyspaces import limits, rewrite
 from migrate.keyspaces.quotas import increase_command
 from migrate.keyspaces.rules import inspection, request_checks
 from migrate.keyspaces.rules.request_checks import WAIT_FOR_DDL
+from migrate.rehearsal.options import Options
 from migrate.rehearsal.protocol import replies
 from migrate.rehearsal.protocol.replies import ClientReply, RefusalError
 from migrate.rehearsal.schema.catalog import (
@@ -95,13 +96,23 @@ DdlStep = Callable[[], Awaitable[None]]
 class StatusTransitions:
     """Holds an object in CREATING, UPDATING, RESTORING or DELETING for as long as a schema change takes."""
 
-    def __init__(self, catalog: SchemaCatalog, delayed: DelayedWork, seconds: float) -> None:
-        self._catalog, self._delayed, self._seconds = catalog, delayed, seconds
+    def __init__(self, catalog: SchemaCatalog, delayed: DelayedWork, options: Options) -> None:
+        self._catalog, self._delayed, self._seconds = catalog, delayed, options.ddl_seconds
+        self._long_seconds = options.ddl_seconds if options.long_ddl_seconds is None else options.long_ddl_seconds
 
     async def start(
-        self, key: ObjectKey, status: str, now: DdlStep | None = None, later: DdlStep | None = None
+        self,
+        key: ObjectKey,
+        status: str,
+        now: DdlStep | None = None,
+        later: DdlStep | None = None,
+        *,
+        long: bool = False,
     ) -> ClientReply:
-        """Begins a change, and returns its reply. `now` runs before the reply, and `later` when the delay is over."""
+        """Begins a change, and returns its reply. `now` runs before the reply, and `later` when the delay is over.
+
+        A `long` change is one that moves data on the service.
+        """
         pending = self._catalog.pending
         if key in pending:
             raise RefusalError(*request_checks.not_ready(f"The {key} is {pending[key]}. Wait until it is ACTIVE"))
@@ -116,8 +127,11 @@ class StatusTransitions:
         except BaseException:
             del pending[key]
             raise
-        ending = self._delayed.after(self._seconds, partial(self._end, key, later))
-        if not self._seconds:  # With no delay, a script can run its statements without waiting between them.
+        if long:
+            self._catalog.long_changes.add(key)
+        seconds = self._long_seconds if long else self._seconds
+        ending = self._delayed.after(seconds, partial(self._end, key, later))
+        if not seconds:  # With no delay, a script can run its statements without waiting between them.
             await ending
         return replies.result(ResultKind.SCHEMA_CHANGE, *map(frames.string, filter(None, (_CHANGES[status], *key))))
 
@@ -130,16 +144,17 @@ class StatusTransitions:
                 await self._catalog.refresh(key.keyspace, finishing=key)
         finally:
             del self._catalog.pending[key]
+            self._catalog.long_changes.discard(key)
 
 
 class SchemaChanges:
     """Carries out each kind of DDL statement."""
 
     def __init__(
-        self, checker: RuleChecker, delayed: DelayedWork, backend: Login, seconds: float, date: Callable[[], float]
+        self, checker: RuleChecker, delayed: DelayedWork, backend: Login, options: Options, date: Callable[[], float]
     ) -> None:
         self._checker, self._catalog, self._backend, self._date = checker, checker.catalog, backend, date
-        self._start = StatusTransitions(checker.catalog, delayed, seconds).start
+        self._start = StatusTransitions(checker.catalog, delayed, options).start
         self._account = AccountQuotas(checker)
 
     async def run(self, statement: s.SchemaChange, outline: str) -> ClientReply:
@@ -256,9 +271,10 @@ class SchemaChanges:
             self._account.reserve_capacity(key, settings)
 
         changes = [self._ddl_step(f"{alter} WITH {name} = {ddl.literal(value)}") for name, value in kept.items()]
-        return await self._start(
-            key, UPDATING, reserve_capacity, _in_sequence(*changes, self._save_step(entry.id, settings))
-        )
+        given = statement.change.options if isinstance(statement.change, s.SetOptions) else {}
+        warms = "warm_throughput" in given.get("custom_properties", {})
+        save = _in_sequence(*changes, self._save_step(entry.id, settings))
+        return await self._start(key, UPDATING, reserve_capacity, save, long=warms)
 
     def _altered(self, entry: TableEntry, options: s.Options) -> ObjectSettings:
         quotas, now = self._checker.quotas, self._date()

@@ -37,7 +37,7 @@ class RuleChecker:
             raise RefusalError(answer.text, refusing.fix, refusing.rule, answer.code)
         for finding in findings:
             if finding.rule in DOUBTFUL_RULES:
-                self._log.add_doubtful(outline, finding)
+                self._log.add_doubtful(outline, finding.message, finding.fix)
 
 
 class PlanCache(Generic[Plan]):

@@ -182,21 +182,21 @@ class SystemRows:
         }
 
     def _table(self, entry: TableEntry) -> SystemRow:
-        table, status = entry.table, self.catalog.status(ObjectKey("TABLE", entry.table.keyspace, entry.table.name))
-        settings = entry.settings
+        table, settings = entry.table, entry.settings
+        key = ObjectKey("TABLE", table.keyspace, table.name)
         warm = {f"{operation}_units_per_second": self.warm_units(entry, operation) for operation in OPERATIONS}
         stream = settings.stream and f"{self._arn(table.keyspace, table.name)}/stream/{settings.stream}"
         properties = {
             **_DEFAULT_PROPERTIES,
             **settings.properties,
             **({"ttl": {"status": "enabled"}} if entry.ttl_enabled else {}),
-            "warm_throughput": {**warm, "status": UPDATING if status == UPDATING else "AVAILABLE"},
+            "warm_throughput": {**warm, "status": UPDATING if key in self.catalog.long_changes else "AVAILABLE"},
         }
         return {
             "keyspace_name": table.keyspace,
             "table_name": table.name,
             "id": entry.id,
-            "status": status,
+            "status": self.catalog.status(key),
             "creation_time": int(entry.created_at * 1000),
             "custom_properties": properties,
             "cdc": settings.is_enabled("cdc_specification"),
@@ -306,7 +306,7 @@ class SystemSelect:
         shown = [(each.alias or name, self._types[name]) for each, name in zip(selectors, self._selected, strict=True)]
         self._columns = ColumnSpecs(table.keyspace, table.name, shown)
 
-    def prepared(self, id: bytes) -> ClientReply:
+    def prepared(self, id: bytes, version: int) -> ClientReply:
         specs = {self._statement.limit: ("[limit]", _LIMIT)}
         for name, part in self._filters:
             type = self._types[name]
@@ -314,7 +314,7 @@ class SystemSelect:
             if part.operator == "IN":
                 specs[part.right] = (f"in({name})", CqlType("list", (type,)))
         bound = [(each.name or specs[each][0], specs[each][1]) for each in markers(self._statement) if each in specs]
-        return replies.prepared(id, self._columns._replace(types=bound), self._columns)
+        return replies.prepared(id, self._columns._replace(types=bound), self._columns, version)
 
     def keyspace(self, values: Values) -> str | None:
         """Returns the keyspace that the query asks about, if it names exactly one."""

@@ -20,12 +20,13 @@ from migrate.cluster.channel import RefusedError
 from migrate.cluster.login import Login
 from migrate.cql import statements as s
 from migrate.errors import IncompleteError
-from migrate.rehearsal.faults import Faults
+from migrate.keyspaces.rules import request_checks
+from migrate.rehearsal.faults import UNCONFIGURED, Faults
 from migrate.rehearsal.metering.buckets import RateBucket
 from migrate.rehearsal.metering.capacity import Charge
 from migrate.rehearsal.protocol import replies
 from migrate.rehearsal.protocol.backend import BackendExchange, BackendLink, connect
-from migrate.rehearsal.protocol.replies import ClientReply, RefusalError
+from migrate.rehearsal.protocol.replies import ClientReply, RefusalError, refuse_if
 from migrate.rehearsal.protocol.requests import (
     BackendRequest,
     ClientRequest,
@@ -57,6 +58,10 @@ _CLIENT_MISTAKES = (ErrorCode.SYNTAX_ERROR, ErrorCode.INVALID, ErrorCode.CONFIG_
 _ERRORS_WITH_BACKEND_ADDRESSES = (ErrorCode.READ_FAILURE, ErrorCode.WRITE_FAILURE)
 
 _BACKEND_FIX = "Correct it as Cassandra's error says. A query that needs an index needs a lookup table here."
+_PROTOCOL_V3 = (
+    "A client used protocol v3. Users report that Keyspaces accepts it, but AWS does not document that.",
+    "Set the driver's protocol version to 4.",
+)
 
 
 @dataclass
@@ -82,7 +87,7 @@ class Relay(asyncio.Protocol):
     `reply` and `forward` only queue a frame. `flush` sends all that is queued, in one write to each side.
     """
 
-    versions: tuple[int, ...] = (4,)
+    versions: tuple[int, ...] = (4,)  # of the protocol, in ascending order. All of them include 4.
 
     def __init__(self, proxy: ProxyState) -> None:
         self.proxy = proxy
@@ -131,7 +136,7 @@ class Relay(asyncio.Protocol):
         if self.closed:
             return
         self.last_request_at = self.proxy.clock.monotonic()
-        self.version = self.version or (data[0] if data[0] in self.versions else self.versions[0])
+        self.version = self.version or (data[0] if data[0] in self.versions else 4)
         requests, stream = [], 0
         try:
             for version, flags, stream, opcode, body in self._requests.feed(data):
@@ -321,6 +326,8 @@ class _UnpreparedError(Exception):
 class RehearsalConnection(Relay):
     """Logs a client in, and sends each of its requests to the part of the model that handles it."""
 
+    versions = (3, 4)
+
     def __init__(self, proxy: ProxyState, service: ServiceState, reads: ReadHandler, writes: WriteQueue) -> None:
         super().__init__(proxy)
         self.service = service
@@ -337,6 +344,8 @@ class RehearsalConnection(Relay):
     def started(self, stream: int) -> None:
         assert self._login
         next(self._login)
+        if self.version == 3:
+            self.service.refused.add_doubtful("STARTUP", *_PROTOCOL_V3)
         self.reply(
             stream, ClientReply(Opcode.AUTHENTICATE, frames.string("org.apache.cassandra.auth.PasswordAuthenticator"))
         )
@@ -451,6 +460,7 @@ class RehearsalConnection(Relay):
         if isinstance(parsed.statement, s.SchemaChange):
             return await self.service.schema_changes.run(parsed.statement, parsed.outline)
         self._checker.check(parsed.statement, parsed.outline)
+        refuse_if(request_checks.check_consistency(request.consistency_name, is_write=False))
         match parsed.statement:
             case s.Select(name) as statement:
                 select, values = SystemSelect(statement), bound_values(statement, request.members[0])
@@ -486,7 +496,7 @@ class RehearsalConnection(Relay):
         self._checker.check(statement, parsed.outline)
         if isinstance(statement, s.Select) and parsed.reads_system_table:
             id = hashlib.sha256(f"{statement.table} {parsed.cql}".encode()).digest()[:16]
-            reply = SystemSelect(statement).prepared(id)
+            reply = SystemSelect(statement).prepared(id, self.version)
             self._statements.remember(id, parsed)
             return reply
         if isinstance(statement, s.Select):
@@ -495,6 +505,8 @@ class RehearsalConnection(Relay):
             raise RefusalError("Only SELECT, INSERT, UPDATE, DELETE and BATCH can be prepared", "Send it unprepared.")
         for member in parsed.writes:
             self._writes.plans.get(member)
+        if parsed.writes and self.proxy.faults.is_unconfigured():
+            return UNCONFIGURED
 
         def prepare() -> BackendExchange:
             frame = yield BackendRequest(Opcode.PREPARE, body)

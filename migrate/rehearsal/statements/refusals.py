@@ -8,7 +8,6 @@ from typing import Any
 
 from migrate.cql.statements import AccessControl, Command, SchemaChange, Statement
 from migrate.cql.syntax.lexer import CqlText
-from migrate.keyspaces.rules import Finding
 from migrate.rehearsal.protocol.replies import RefusalError
 
 OTHERS = "(others)"  # stands for the statements that a full list has no room for
@@ -37,9 +36,9 @@ class RefusalLog:
         described = {"message": message, "fix": refusal.fix[:_MAX_CHARACTERS], "rule": refusal.rule, "count": 0}
         self._entries.setdefault(key, {"statement": statement, "code": int(refusal.code), **described})["count"] += 1
 
-    def add_doubtful(self, statement: str, finding: Finding) -> None:
+    def add_doubtful(self, statement: str, message: str, fix: str) -> None:
         if len(self._doubts) < _MAX_ENTRIES:
-            self._doubts[statement, finding.message] = finding.fix
+            self._doubts[statement, message] = fix
 
     def to_json(self) -> dict[str, list[dict[str, Any]]]:
         doubts = [{"statement": text, "message": why, "fix": fix} for (text, why), fix in self._doubts.items()]
