@@ -7,7 +7,7 @@ requests on each connection, so there the pool opens as many connections as the 
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ import numpy as np
 
 from migrate.clock import SYSTEM_CLOCK, Clock
 from migrate.cluster.info import ClusterInfo
-from migrate.cluster.retry import RetryPolicy
+from migrate.cluster.retry import PrepareError, RetryPolicy, ThrottledReadError
 from migrate.cql.cells import offsets, sum_groups
 from migrate.cql.kernels import Hashes, Ints
 from migrate.errors import MigrateError
@@ -58,6 +58,7 @@ class ConnectionPool:
         self.cluster_info = cluster_info
         self.retry_seconds = retry_seconds
         self.answered_at: dict[str, float] = {}  # by node: the monotonic time at which it last answered a read
+        self.throttled_reads: Counter[str] = Counter()  # by statement; whoever paces those reads takes them out
         self._ssl = cluster_info.login.ssl_context()
         self._slots = deque(_Slot(address) for address in cluster_info.nodes)
         self._last_error = RequestError(ErrorCode.CONNECTION_LOST, "no node answers")
@@ -93,7 +94,10 @@ class ConnectionPool:
     async def read(self, cql: str, read: ReadRequest) -> Rows:
         """Read one page, without retrying."""
         connection = await self._next_connection(1)
-        rows = await connection.read(cql, read)
+        try:
+            rows = await connection.read(cql, read)
+        except RequestError as error:
+            raise self._classified(error, cql) from None
         self.answered_at[connection.name] = self._clock.monotonic()
         return rows
 
@@ -150,7 +154,8 @@ class ConnectionPool:
                 failed = (bound.which == index) | (connection.failure is not None)
                 rest = np.flatnonzero(~failed)
                 others = await self.execute(bound[rest], keep_results=keep_results) if len(rest) else {}
-                return dict.fromkeys(np.flatnonzero(failed).tolist(), error) | {
+                failure = error if statement.has_literals else PrepareError(error.code, error.message)
+                return dict.fromkeys(np.flatnonzero(failed).tolist(), failure) | {
                     int(rest[at]): reply for at, reply in others.items()
                 }
         frames = await connection.burst(
@@ -165,9 +170,18 @@ class ConnectionPool:
             reply = frame if frame.opcode == Opcode.RESULT else parse_error(frame)
             if isinstance(reply, RequestError) and reply.code == ErrorCode.UNPREPARED:
                 connection.forget_prepared()
+            if keep_results and isinstance(reply, RequestError):
+                reply = self._classified(reply, bound.statements[bound.which[cuts[request]]].cql)
             for row in range(cuts[request], cuts[request + 1]):
                 replies[row] = reply
         return replies
+
+    def _classified(self, error: RequestError, cql: str) -> RequestError:
+        """Return the error of a read. On Keyspaces a timeout is a throttle, and is counted as one."""
+        if error.code != ErrorCode.READ_TIMEOUT or not self.cluster_info.capabilities.limited:
+            return error
+        self.throttled_reads[cql] += 1
+        return ThrottledReadError(ErrorCode.OVERLOADED, "Keyspaces throttled the read")
 
     async def _next_connection(self, requests: int) -> Connection:
         """Return the next open connection that has room for this many requests.

@@ -34,6 +34,18 @@ _DENIAL_SECONDS = 15
 _FIRST_BACKOFF, _MAX_BACKOFF = 0.02, 1.0
 
 
+class PrepareError(RequestError):
+    """A statement could not be prepared. It held no row's values, so no row is at fault."""
+
+
+class ThrottledReadError(RequestError):
+    """Amazon Keyspaces throttled a read.
+
+    It reports that as a read timeout, which on Cassandra would call for smaller pages or ranges. So this error has the
+    code for an overloaded server instead.
+    """
+
+
 class RangeError(IncompleteError):
     """One token range or list of keys keeps failing. The rest of the pass can go on."""
 
@@ -67,6 +79,8 @@ class RetryPolicy:
         if error.code in _OUTAGES:
             kind, seconds, error_type = _OUTAGES, self._seconds, OutageError
             advice = "Bring back the nodes or replicas that are down, or add capacity (`check` tests them)"
+            if isinstance(error, ThrottledReadError):
+                advice = "Raise the table's read capacity, or find what else is using it up"
         elif error.code in _DENIALS:
             kind, seconds, error_type = _DENIALS, _DENIAL_SECONDS, OutageError
             advice = "Renew the credentials or grant the permission (`check` prints the IAM policy)"

@@ -159,6 +159,11 @@ class Worker:
             with self.waiting("the read-unit budget"):
                 await self._coordinator.call(protocol.PAY_FOR_READS, units)
 
+    async def afford_writes(self, units: int) -> None:
+        """Raise PausedError if these write units would go past `max_cost`. Call it before any of them is sent."""
+        if self.config.cost_limited and units:
+            await self._coordinator.call(protocol.AFFORD_WRITES, units)
+
     async def acquire_write_units(self, table: str, units: int, accepted: int, throttled: int) -> int:
         """Wait for permission to send this many write units, and return how many to ask for next time.
 

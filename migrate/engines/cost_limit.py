@@ -2,10 +2,11 @@
 
 `Spending` keeps the total over all commands, and alone decides whether the limit has been reached. It hears of a pass
 only twice a second, and many pages can be written in that time. So within a pass, `CostLimiter` sizes each page to
-the money that `Spending` says is left.
+the money that `Spending` says is left, and checks the real cost of its writes before they are sent.
 """
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ _SAVE_SECONDS = 5  # a crash leaves at most this much time uncounted
 _MAX_UNITS_PER_ROW = 1_024  # a table's rows are assumed to cost this much until its pages show otherwise
 _PAGE_SHARE = 1 / 8  # a page may reserve this share of the unreserved money, in case its rows cost more than expected
 _POLL_SECONDS = 0.005
+_ROUNDING = 1e-12  # dollars
 
 
 class Spending:
@@ -102,7 +104,7 @@ class Spending:
         return self.limit - total.dollars(self.prices)
 
     def limit_reached_error(self) -> PausedError:
-        return self._paused(f"{self._playbook.keyspace} has reached")
+        return self._paused(f"{self._playbook.keyspace} has reached, or with its next rows would pass,")
 
     def _take_hourly_cost(self) -> float:
         """Return the cost of provisioned capacity since the last call."""
@@ -122,20 +124,32 @@ class Spending:
 class CostLimiter:
     """Keeps one pass within the limit. Pages get smaller as the money runs out, until they have one row each.
 
-    Each page reserves its expected cost before it is read, and pays its real cost once it has been written.
+    Each page reserves its expected cost before it is read, and pays its real cost once it has been written. In
+    between, its writes must be afforded, which stops a page whose rows are far more expensive than those before.
     """
 
     def __init__(self, spending: Spending, clock: Clock = SYSTEM_CLOCK) -> None:
         self.spending = spending
         self._clock = clock
         self._write_units = self._read_units = 0
+        self._afforded_units = 0
+        self._cheapest_row = 0.0  # the lowest cost of a row, on average over a page; 0 until a page has cost anything
         self._reserved: dict[int, float] = {}  # dollars, by the id of the work unit whose page is under way
         self._row_costs: dict[Task, float] = {}
         self._queue = asyncio.Lock()
 
     @property
     def exhausted(self) -> bool:
-        return self._dollars_left() <= 0
+        """Whether there is no money left for even one more row."""
+        left = self._dollars_left()
+        return left <= 0 or left < self._cheapest_row - _ROUNDING
+
+    def afford_writes(self, units: int) -> bool:
+        """Set aside the money for write units that are about to be sent. Returns False if too little is left."""
+        total = max(self._afforded_units, self._write_units) + units
+        if affordable := self.spending.dollars_left(total, self._read_units) >= -_ROUNDING:
+            self._afforded_units = total
+        return affordable
 
     async def reserve(self, unit_id: int, task: Task, still_wanted: Callable[[], bool]) -> int:
         """Return how many rows the unit's next page may have, or 0 if the money is gone or the page is not wanted."""
@@ -156,6 +170,8 @@ class CostLimiter:
         self._write_units += counts[Count.WRITE_UNITS]
         self._read_units += counts[Count.READ_UNITS]
         cost = self._cost(counts[Count.WRITE_UNITS], counts[Count.READ_UNITS])
+        if cost and counts[Count.READ]:
+            self._cheapest_row = min(cost / counts[Count.READ], self._cheapest_row or math.inf)
         if cost or counts[Count.READ]:
             # The estimate rises at once after an expensive page, but falls only by half after a cheap one.
             self._row_costs[task] = max(cost / max(counts[Count.READ], 1), self._row_cost(task) / 2)

@@ -59,6 +59,8 @@ END_UNIT = Procedure[[int, Exception | None], None]("end_unit")
 
 # Reserve the cost of this unit's next page. The reply is the most rows that it may have, or 0 to leave the unit.
 BEGIN_PAGE = Procedure[[int], int]("begin_page")
+# Set aside the money for this many write units, or raise PausedError if `max_cost` does not leave enough.
+AFFORD_WRITES = Procedure[[int], None]("afford_writes")
 # Pay for this unit's page, which had these counts.
 END_PAGE = Procedure[[int, Counts], None]("end_page")
 

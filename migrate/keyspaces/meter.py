@@ -48,7 +48,12 @@ class RowMeter:
     client_timestamps: bool = False
 
     def row_sizes(self, columns: Sequence[Column], cells: Cells, expiring: Bools | bool = False) -> Ints:
-        """Return the encoded size of each row without its static columns. A null column adds nothing."""
+        """Return the encoded size of each row without its static columns. A null column adds nothing.
+
+        In a table with a default TTL every row counts as `expiring`: to never expire there, a row must be written
+        `USING TTL 0`, which is billed like any other TTL.
+        """
+        expiring = bool(self.table.default_ttl) or expiring
         column_id = -(-len(self.table.columns) // _COLUMNS_PER_ID_BYTE)
         total = np.zeros(len(cells), np.int64)
         with_metadata = self.client_timestamps or np.any(expiring)

@@ -27,6 +27,8 @@ class TableSide:
     unknown_ttl: UnknownTtl | None = None
     why_hidden: str = ""  # tells the user why hidden expiries are not recovered
     ttl_enabled: bool = True
+    has_ttl_function: bool = True  # False if the cluster refuses TTL() on a table that has TTL off
+    default_ttl: int | None = None  # as the cluster reported it when the run began; None if it was not asked
     client_timestamps: bool = False
     buckets: Buckets | None = None  # where the table has pointers to offloaded values
     began_at: float | None = None  # the start of the copy, where a plan counts expiries from it

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,8 +27,9 @@ class Markers:
     returns the literal that it has for that slot.
     """
 
-    def __init__(self, literals: Mapping[int, str]) -> None:
+    def __init__(self, literals: Mapping[int, str], *, ttl: bool = True) -> None:
         self._literals = literals
+        self.ttl = ttl  # whether the statement may have a TTL
         self.slots: list[int] = []
 
     def __call__(self, slot: int) -> str:
@@ -48,7 +49,7 @@ class Templates:
     """The templates for a table's rows, or for its statics. With `stamped`, writes have a USING TIMESTAMP clause."""
 
     part: TablePart
-    with_ttl: bool = False  # the TTL is bound even when it is 0, or the table's default would apply
+    with_ttl: bool = False
     stamped: bool = False
 
     def insert(self, mark: Markers, columns: Sequence[int]) -> str:
@@ -83,7 +84,7 @@ class Templates:
         return self.part.table.cql_name
 
     def _using(self, mark: Markers) -> str:
-        options = [f"TTL {mark(TTL)}"] if self.with_ttl else []
+        options = [f"TTL {mark(TTL)}"] if self.with_ttl and mark.ttl else []
         options += [f"TIMESTAMP {mark(TIMESTAMP)}"] if self.stamped else []
         return f" USING {' AND '.join(options)}" if options else ""
 
@@ -95,8 +96,12 @@ class Templates:
 
 def render(template: Template, columns: Sequence[int], literals: Mapping[int, str]) -> StatementTemplate:
     """Build the statement that a template gives for these columns."""
-    markers = Markers(literals)
-    return StatementTemplate(template(markers, columns), tuple(markers.slots))
+
+    def build(markers: Markers) -> StatementTemplate:
+        return StatementTemplate(template(markers, columns), tuple(markers.slots), bool(literals))
+
+    statement = build(Markers(literals))
+    return replace(statement, without_ttl=build(Markers(literals, ttl=False))) if TTL in statement.slots else statement
 
 
 def unbindable(columns: Sequence[Column], cells: Cells) -> dict[int, dict[int, str]]:

@@ -45,9 +45,15 @@ def sides(cluster_info: ClusterInfo, tables: Sequence[Table], *, is_source: bool
     node_clocks = {} if cluster_info.capabilities.managed else uvloop.run(_node_clocks(cluster_info))
 
     async def side(pool: ConnectionPool, table: Table) -> TableSide:
-        unreadable = [each.name for each in table.statics + table.regulars if not await _has_ttl(pool, table, each)]
+        unreadable, has_function = await _without_ttl(pool, table)
         side = TableSide(
-            cluster_info, table, is_source, frozenset(unreadable), why_hidden=why_hidden, node_clocks=node_clocks
+            cluster_info,
+            table,
+            is_source,
+            unreadable,
+            why_hidden=why_hidden,
+            has_ttl_function=has_function,
+            node_clocks=node_clocks,
         )
         if offset is None:
             return side
@@ -129,22 +135,48 @@ def _each(
     return uvloop.run(ask_all())
 
 
+async def _without_ttl(pool: ConnectionPool, table: Table) -> tuple[frozenset[str], bool]:
+    """Return the columns on which the cluster refuses `TTL()`, and whether it takes that function on this table at all.
+
+    Old releases of Cassandra refuse it on frozen collections. AWS does not say whether Keyspaces takes it on frozen
+    values, or on a table that has TTL off.
+    """
+    managed, columns = pool.cluster_info.capabilities.managed, table.statics + table.regulars
+    if table.has_counters or (pool.cluster_info.release >= (5,) and not managed):
+        return frozenset(), True
+    unreadable = {each.name for each in columns if each.type.is_multi_cell}
+    single = [each for each in columns if not each.type.is_multi_cell]
+    frozen = [each for each in single if each.type.is_collection or (managed and each.type.args)]
+    scalar = [each for each in single if each not in frozen][:1]
+    if managed and scalar and not await _has_ttl(pool, table, scalar[0]):
+        return frozenset(unreadable), False
+    return frozenset(unreadable | {each.name for each in frozen if not await _has_ttl(pool, table, each)}), True
+
+
 async def _has_ttl(pool: ConnectionPool, table: Table, column: Column) -> bool:
-    """Return whether the cluster accepts `TTL()` on this column."""
-    cluster_info = pool.cluster_info
-    if column.type.is_multi_cell:
-        return cluster_info.release >= (5,) and not cluster_info.capabilities.managed
-    if not column.type.is_collection or cluster_info.release >= (5,) or cluster_info.capabilities.managed:
-        return True
-    retries = RetryPolicy(f"read {table.full_name}", _RETRY_SECONDS)
-    while True:  # old releases refuse frozen collections too
+    """Return whether the cluster accepts `TTL()` on this column.
+
+    A refusal counts only if the bare column is accepted, since a table that is not ready is refused in the same way.
+    """
+    retries, name = RetryPolicy(f"read {table.full_name}", _RETRY_SECONDS), quote_name(column.name)
+    with_function, bare = (f"SELECT {selected} FROM {table.cql_name}" for selected in (f"TTL({name})", name))
+    knows_column = False
+    while True:
         try:
-            await pool.prepare(f"SELECT TTL({quote_name(column.name)}) FROM {table.cql_name}")
+            await pool.prepare(with_function)
             return True
         except RequestError as error:
-            if error.code == ErrorCode.INVALID:
-                return False
-            await retries.wait(error)
+            if error.code != ErrorCode.INVALID:
+                await retries.wait(error)
+                continue
+        if knows_column:
+            return False
+        try:
+            await pool.prepare(bare)
+            knows_column = True
+        except RequestError as error:
+            not_ready = error.code == ErrorCode.INVALID
+            await retries.wait(RequestError(ErrorCode.UNPREPARED, error.message) if not_ready else error)
 
 
 async def _clock_offset(cluster_info: ClusterInfo) -> float | None:

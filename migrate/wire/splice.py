@@ -32,6 +32,8 @@ class StatementTemplate:
 
     cql: str
     slots: tuple[int, ...]  # for each marker in turn: the index of a column of the cells, or TTL, or TIMESTAMP
+    has_literals: bool = False  # whether some of one row's values are written into the text
+    without_ttl: StatementTemplate | None = None  # the same statement with no TTL, if this one has that slot
 
 
 @dataclass(frozen=True)

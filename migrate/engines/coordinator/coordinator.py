@@ -116,6 +116,12 @@ class Coordinator:
             self.outcome.end_with(limiter.spending.limit_reached_error())
         return rows
 
+    async def afford_writes(self, units: int) -> None:
+        assert self._cost_limiter
+        if not self._cost_limiter.afford_writes(units):
+            self.outcome.end_with(error := self._cost_limiter.spending.limit_reached_error())
+            raise error
+
     async def end_page(self, unit_id: int, counts: Counts) -> None:
         assert self._cost_limiter
         self._cost_limiter.pay(unit_id, self.queue.handed_out(unit_id).task, counts)

@@ -27,6 +27,7 @@ class WorkerConnection:
         rpc.handle(protocol.NEXT_UNIT, self.next_unit)
         rpc.handle(protocol.END_UNIT, self.end_unit)
         rpc.handle(protocol.BEGIN_PAGE, coordinator.begin_page)
+        rpc.handle(protocol.AFFORD_WRITES, coordinator.afford_writes)
         rpc.handle(protocol.END_PAGE, coordinator.end_page)
         rpc.handle(protocol.BEGIN_READ, self.begin_read)
         rpc.handle(protocol.END_READ, self.end_read)

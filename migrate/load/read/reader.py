@@ -18,6 +18,7 @@ from migrate.engines.api import Worker
 from migrate.keyspaces.meter import RowMeter, read_units
 from migrate.keyspaces.row_limits import encoded_sizes
 from migrate.keyspaces.sizing import READ_UNIT_BYTES
+from migrate.load.read.read_rate import AdaptiveReadRate
 from migrate.load.read.selection import Selection
 from migrate.load.read.ttl_recovery import BatchAsRead, TtlRecovery
 from migrate.load.side import TableSide
@@ -90,6 +91,7 @@ class TableReader:
         self.pool = worker.pool(side.cluster_info)
         self.selection = selection or Selection(side)
         self.parts = side.parts
+        self._read_rate = AdaptiveReadRate()
         self._recovery = TtlRecovery(worker, side) if side.recovers_ttl else None
         self._clocks = None if side.cluster_info.capabilities.managed else NodeClocks(self.pool, side.node_clocks)
 
@@ -141,7 +143,7 @@ class TableReader:
         return batch
 
     async def pay(self, batches: list[Batch], counts: Counts, *, keys: int | None = None) -> None:
-        """Count the read units of these batches on Keyspaces, and wait until the budget allows them.
+        """Count the read units of these batches on Keyspaces, and wait until the budget and the table allow them.
 
         A page of a scan is charged by the total size of its rows. Each of `keys` reads by key is charged, found or not.
         """
@@ -153,6 +155,10 @@ class TableReader:
         units += 0 if keys is None else keys - len(sizes)
         counts[Count.READ_UNITS] += units
         await self.worker.pay_for_reads(units)
+        ours = [cql for cql in self.pool.throttled_reads if cql.startswith(self.selection.cql)]
+        throttled = sum(map(self.pool.throttled_reads.pop, ours))
+        with self.worker.waiting("the table's read capacity"):
+            await self._read_rate.pay(units, keys or 1, throttled)
 
     def guess_expiries(self, batch: Batch, rows: Ints, keys: Ints, hidden: list[int]) -> None:
         """Apply `unknown_ttl` to the hidden values or bare keys of `rows`, and to the keys alone of `keys`."""

@@ -23,7 +23,7 @@ class Selection:
     def __init__(self, side: TableSide) -> None:
         table = self._table = side.table
         timed = [column for column in table.statics + table.regulars if column.name not in side.unreadable]
-        timed = [] if table.has_counters else timed
+        timed = timed if not table.has_counters and (side.ttl_enabled or side.has_ttl_function) else []
         ttls = "".join(f", TTL({quote_name(column.name)})" for column in timed)
         self._began_at = side.began_at
         dated = [each for each in timed if not each.type.is_multi_cell] if side.began_at else []

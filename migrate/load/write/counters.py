@@ -53,6 +53,7 @@ class CounterWriter(Writer):
         rows = np.flatnonzero(written.arrived(batch))
         before = np.zeros_like(wanted)
         increments: Counter[int] = Counter()
+        refused: Counter[int] = Counter()
         while len(rows):
             theirs, exists = await self._read(batch[rows], written)
             wrong = chosen[rows] & ((exists != has_value[rows]) | (theirs != wanted[rows]))
@@ -74,9 +75,13 @@ class CounterWriter(Writer):
             increments.update(row for row in rows.tolist() if row not in errors)
             if len(errors) < len(rows):
                 retries.progressed()
-            for row, error in errors.items():
-                if error.code not in TRANSIENT:
+            refusals = {row: error for row, error in errors.items() if error.code not in TRANSIENT}
+            refused.update(refusals.keys())
+            for row, error in refusals.items():
+                if self._sender.refusals.is_final(error, refused[row]):
                     written.rejected[row] = f"{REFUSED}: {error}"
+            if tries := max((refused[row] for row in refusals.keys() - written.rejected.keys()), default=0):
+                await self._sender.refusals.pause(tries)
             if transient := [error for error in errors.values() if error.code in TRANSIENT]:
                 await self._settle(transient, retries)
             rows = rows[written.arrived(batch)[rows]]
@@ -105,6 +110,7 @@ class CounterWriter(Writer):
         if not len(picks):
             return {}
         rows = rows[picks]
+        await self._worker.afford_writes(int(units[rows].sum()))
         bound: BoundStatements = binder.bind(cells[picks], chosen[picks])
         sent = await self._sender.send(
             bound,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from migrate.cluster.retry import REQUEST_FAILURES, TRANSIENT
+from migrate.cluster.retry import REQUEST_FAILURES, TRANSIENT, PrepareError
 from migrate.cql.batch import Batch
 from migrate.cql.kernels import Bools, Hashes, Ints
 from migrate.load.write.sender import Sender, SendResult
@@ -68,6 +68,8 @@ class Delivery:
         self._late_rounds_left = _MOST_LATE_ROUNDS
         self._failures: Counter[int] = Counter()
         self._restarts: Counter[int] = Counter()
+        self._failing_since: dict[int, float] = {}
+        self._refused: Counter[int] = Counter()
         self._restarted = np.zeros(len(batch), bool)
 
     async def run(self, *, suspect: bool) -> None:
@@ -81,6 +83,7 @@ class Delivery:
         batched = (
             sender.target.cluster_info.capabilities.writes_per_request > 1 and not self._batch.part.table.has_counters
         )
+        await sender.worker.afford_writes(sum(int(self._units[each.rows] @ todo[each.rows]) for each in self._stages))
         while todo.any():
             before = sender.accepted
             errors = await self._attempt(todo, batched)
@@ -97,6 +100,9 @@ class Delivery:
                     await retries.wait(transient)
                 if transient.code in REQUEST_FAILURES and not others_succeed:
                     self._add_control_row(todo)
+            elif tries := max((self._refused[row] for row in errors), default=0):
+                with sender.worker.waiting("retrying writes that the target refused"):
+                    await sender.refusals.pause(tries)
             self._stamps += todo
 
     async def _attempt(self, todo: Bools, batched: bool) -> dict[int, RequestError]:
@@ -132,15 +138,22 @@ class Delivery:
         return errors
 
     def _reject_or_keep(self, errors: dict[int, RequestError], row_at_fault: bool) -> dict[int, RequestError]:
-        """Reject the rows whose error is permanent or that have failed too often. Returns the others' errors."""
+        """Reject the rows that have been refused, or have failed, often enough and for long enough.
+
+        Returns the others' errors.
+        """
+        refusals = self._sender.refusals
+        now = refusals.clock.monotonic()
         for row, error in errors.items():
-            counts = row_at_fault and error.code in REQUEST_FAILURES
-            self._failures[row] += counts and not self._restarted[row]
-            self._restarts[row] += counts and self._restarted[row]
             if error.code not in TRANSIENT:
-                self._written.rejected[row] = f"{REFUSED}: {error}"
-            elif self._failures[row] >= _MOST_FAILURES or self._restarts[row] >= _MOST_RESTARTS:
-                self._written.rejected[row] = f"the target kept failing on it: {error}"
+                self._refused[row] += 1
+                if refusals.is_final(error, self._refused[row]):
+                    self._written.rejected[row] = f"{REFUSED}: {error}"
+            elif row_at_fault and error.code in REQUEST_FAILURES and not isinstance(error, PrepareError):
+                (self._restarts if self._restarted[row] else self._failures)[row] += 1
+                long_enough = now - self._failing_since.setdefault(row, now) >= refusals.failure_seconds
+                if long_enough and (self._failures[row] >= _MOST_FAILURES or self._restarts[row] >= _MOST_RESTARTS):
+                    self._written.rejected[row] = f"the target kept failing on it: {error}"
         return {row: error for row, error in errors.items() if row not in self._written.rejected}
 
     def _add_late(self, todo: Bools) -> None:

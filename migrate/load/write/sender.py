@@ -16,6 +16,7 @@ from migrate.engines.api import Worker
 from migrate.keyspaces import limits
 from migrate.load.side import TableSide
 from migrate.load.write.pacer import PartitionPacer
+from migrate.load.write.refusals import Refusals
 from migrate.state.counts import Count, Counts
 from migrate.wire.messages import RequestError
 from migrate.wire.splice import BoundStatements
@@ -49,6 +50,8 @@ class Sender:
         self.accepted = 0  # the number of writes that the target has acknowledged so far
         self.worker = worker
         self.target = target
+        managed = target.cluster_info.capabilities.managed
+        self.refusals = Refusals(target.label, worker.config.retry_seconds, managed=managed)
         self._name = name
         self._pool = worker.pool(target.cluster_info)
         self._pacer = PartitionPacer() if target.cluster_info.capabilities.limited else None

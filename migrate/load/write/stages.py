@@ -6,7 +6,7 @@ of the row as a whole, and carries the cells that live as long. UPDATEs carry th
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -28,6 +28,17 @@ class Stage:
     bound: BoundStatements
     expiries: Ints
     appends: frozenset[int] = frozenset()  # rows whose statement extends a list, and so must never be sent twice
+
+    def without_zero_ttls(self) -> "Stage":
+        """Leave the TTL out of the statements whose cells never expire. That is wrong in a table with a default TTL."""
+        statements, permanent = self.bound.statements, self.expiries == NEVER
+        if not permanent.any():
+            return self
+        twins = [each.without_ttl or each for each in statements]
+        if permanent.all():
+            return replace(self, bound=replace(self.bound, statements=twins))
+        which = self.bound.which + len(statements) * permanent
+        return replace(self, bound=replace(self.bound, statements=[*statements, *twins], which=which))
 
 
 @dataclass(frozen=True)
@@ -132,9 +143,13 @@ class Stager:
                 [*part.keys, column], Cells.of_rows([(*batch.keys.row(row), value)], keys + 1)
             ).get(0, {})
             literals = {keys + index if slot == keys else slot: text for slot, text in literal_cells.items()}
-            statement = render(template, [keys + index], literals)
-            slots = tuple(min(slot, keys) for slot in statement.slots)
-            yield _Piece(row, StatementTemplate(statement.cql, slots), value, expiry, type.name == "list")
+            statement = _bound_from(render(template, [keys + index], literals), keys)
+            yield _Piece(row, statement, value, expiry, type.name == "list")
+
+
+def _bound_from(statement: StatementTemplate, last_slot: int) -> StatementTemplate:
+    twin = statement.without_ttl and _bound_from(statement.without_ttl, last_slot)
+    return replace(statement, slots=tuple(min(slot, last_slot) for slot in statement.slots), without_ttl=twin)
 
 
 def _stage_of(batch: Batch, pieces: list[_Piece]) -> Stage:

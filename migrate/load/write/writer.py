@@ -6,7 +6,7 @@ from migrate.cql.batch import Batch, TablePart
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.api import Worker
 from migrate.keyspaces import limits
-from migrate.keyspaces.meter import write_units
+from migrate.keyspaces.meter import RowMeter, write_units
 from migrate.keyspaces.row_limits import encoded_sizes, limit_violations
 from migrate.load.side import TableSide
 from migrate.load.statements import Templates
@@ -29,6 +29,10 @@ class Writer:
         self._target = target
         self._sender = Sender(worker, target, task.table)
         self._ttl_enabled = target.ttl_enabled and not plan.target.has_counters
+        # Keyspaces bills `USING TTL 0` like any TTL, so it is sent there only where a default TTL must be overridden.
+        has_default = target.default_ttl != 0 or bool(plan.target.default_ttl)
+        self._omits_zero_ttls = target.cluster_info.capabilities.managed and not has_default
+        self._meter = RowMeter(plan.target, plan.meter.client_timestamps or target.client_timestamps)
         self._stagers: dict[tuple[bool, bool], Stager] = {}
 
     @property
@@ -48,6 +52,7 @@ class Writer:
         if not self._ttl_enabled and batch.expiring.any():
             await self._worker.request(self._task, ENABLE_TTL)
             self._ttl_enabled = True
+            self._sender.refusals.table_changed()
         units, written = self._screen(batch)
         chosen = batch.values.present if chosen is None else chosen
         if self._target.buckets:  # first, so that no row ever points to nothing
@@ -58,12 +63,14 @@ class Writer:
                 ~batch.key_outlives_cells() if update_only is None else update_only | ~batch.key_outlives_cells()
             )
         stages = self._stager(batch.part).stages(batch, chosen, update_only)
+        if self._omits_zero_ttls and self._ttl_enabled:
+            stages = [stage.without_zero_ttls() for stage in stages]
         await self._delivery(batch, stages, units, written).run(suspect=suspect)
         return written
 
     async def delete(self, batch: Batch) -> WriteResult:
         written = WriteResult()
-        units = write_units(encoded_sizes(self._plan.meter, batch))
+        units = write_units(encoded_sizes(self._meter, batch))
         await self._delivery(batch, self._stager(batch.part).deletion(batch.keys), units, written).run(suspect=True)
         return written
 
@@ -73,9 +80,9 @@ class Writer:
         AWS does not document how a partial write is charged, so each statement counts as its whole row.
         """
         written = WriteResult()
-        sizes = encoded_sizes(self._plan.meter, batch)
+        sizes = encoded_sizes(self._meter, batch)
         if self._target.cluster_info.capabilities.limited:
-            written.rejected = limit_violations(self._plan.meter, batch, sizes, self._ttl_enabled)
+            written.rejected = limit_violations(self._meter, batch, sizes, self._ttl_enabled)
         for row in np.flatnonzero(~batch.keys.present.all(axis=1)).tolist():
             written.rejected[row] = "part of the primary key is null, which only a COMPACT STORAGE table can hold"
         return write_units(sizes), written

@@ -93,7 +93,7 @@ class WritePlan:
         expiring = np.full(len(grid), self.entry.table.default_ttl > 0 and not isinstance(self.statement, s.Delete))
         if self.statement.ttl:
             ttls = grid[:, width].integers()
-            expiring = np.where(grid[:, width].present, ttls > 0, expiring)
+            expiring |= grid[:, width].present  # A TTL of 0 is billed like any other.
             refusals |= {
                 row: RefusalError(*request_checks.TTL_TOO_LONG) for row in _rows(ttls > limits.MAX_TTL_SECONDS)
             }

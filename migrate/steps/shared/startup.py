@@ -131,7 +131,13 @@ def _pairs(
         has_pointers = any(column.stored_as == POINTER for column in side.table.columns)
         timestamps = state.client_timestamps and side.cluster_info.capabilities.managed
         own = replace(buckets, table_id=state.id) if has_pointers else None
-        return replace(side, ttl_enabled=state.ttl_enabled, client_timestamps=timestamps, buckets=own)
+        return replace(
+            side,
+            ttl_enabled=state.ttl_enabled,
+            default_ttl=state.default_ttl,
+            client_timestamps=timestamps,
+            buckets=own,
+        )
 
     return [
         TablePair(

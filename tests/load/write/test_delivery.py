@@ -5,16 +5,21 @@ from collections import Counter
 from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
 
+from migrate.cluster.retry import PrepareError
+from migrate.errors import IncompleteError
 from migrate.load.statements import Templates
 from migrate.load.write.delivery import Delivery, WriteResult
+from migrate.load.write.refusals import Refusals
 from migrate.load.write.sender import SendResult
 from migrate.load.write.stages import Stager
 from migrate.wire.messages import ErrorCode, RequestError
 from tests.support.batches import NOW, Expiring, batch, row, table_part
+from tests.support.clock import FakeClock
 
 PLAIN = table_part("k int PRIMARY KEY, a int, b int")
 LIST = table_part("k int PRIMARY KEY, l list<int>")
@@ -26,6 +31,7 @@ class Write(NamedTuple):
     verb: str
     microseconds: int  # by which its timestamp is later than the first try's
     batched: bool
+    seconds: float  # when it was sent
 
 
 class GaveUpError(Exception):
@@ -37,7 +43,9 @@ class ScriptedSender:
 
     def __init__(self, answer, writes_per_request):
         self.writes, self.accepted = [], 0
-        self.worker = SimpleNamespace(waiting=nullcontext)
+        self.worker = SimpleNamespace(waiting=nullcontext, afford_writes=AsyncMock())
+        self.clock = FakeClock()
+        self.refusals = Refusals("ks.t", 120, managed=True, clock=self.clock)
         capabilities = SimpleNamespace(writes_per_request=writes_per_request)
         self.target = SimpleNamespace(cluster_info=SimpleNamespace(capabilities=capabilities))
         self._answer, self._tries, self._waits = answer, Counter(), 0
@@ -49,6 +57,7 @@ class ScriptedSender:
         self._waits = 0
 
     async def wait(self, error):
+        self.clock.advance(0.3)
         self._waits += 1
         if self._waits > 100:
             raise GaveUpError
@@ -57,11 +66,15 @@ class ScriptedSender:
         result = SendResult()
         for at in range(len(bound)):
             key, verb = int.from_bytes(bound.cells.value(at, 0)), bound.statements[bound.which[at]].cql.split()[0]
-            self.writes.append(write := Write(key, verb, bound.timestamps[at] - NOW * 10**6, batched))
+            self.writes.append(
+                write := Write(key, verb, bound.timestamps[at] - NOW * 10**6, batched, self.clock.elapsed)
+            )
             answer = self._answer(write, self._tries[key])
             self._tries[key] += 1
             if answer in (EXPIRED, LATE):
                 getattr(result, answer).append(at)
+            elif isinstance(answer, RequestError):
+                result.errors[at] = answer
             elif answer is not None:
                 result.errors[at] = RequestError(answer, "the target's answer")
             self.accepted += answer in (None, LATE)
@@ -102,10 +115,35 @@ def test_after_a_failed_list_append_the_row_starts_over_with_a_later_timestamp()
     assert not result.rejected
 
 
-def test_a_refused_row_is_rejected_at_once_and_gets_no_further_statement():
+def test_a_refused_row_is_rejected_in_the_end_and_gets_no_further_statement():
     sender, result = deliver(PLAIN, two_statement_rows(2), lambda write, _: ErrorCode.INVALID if write.key else None)
     assert result.rejected == {1: "the target refused it: the target's answer"}
-    assert (sender.verbs(0), sender.verbs(1)) == (["INSERT", "UPDATE"], ["INSERT"])
+    assert (sender.verbs(0), set(sender.verbs(1))) == (["INSERT", "UPDATE"], {"INSERT"})
+
+
+@pytest.mark.parametrize("suspect", [False, True])
+@pytest.mark.parametrize("code", [ErrorCode.INVALID, ErrorCode.SERVER_ERROR])
+def test_errors_that_last_fifteen_seconds_reject_no_row(code, suspect):
+    _, result = deliver(
+        PLAIN, plain_rows(2), lambda write, _: code if write.key and write.seconds < 15 else None, suspect=suspect
+    )
+    assert not result.rejected
+
+
+@pytest.mark.parametrize(("code", "end"), [(ErrorCode.INVALID, IncompleteError), (ErrorCode.SERVER_ERROR, GaveUpError)])
+def test_a_statement_that_cannot_be_prepared_ends_the_work_instead_of_rejecting_rows(code, end):
+    with pytest.raises(end):
+        deliver(PLAIN, plain_rows(2), lambda *_: PrepareError(code, "no"), suspect=True)
+
+
+def test_a_table_with_many_bad_rows_is_waited_for_once_and_again_after_ddl():
+    clock, error = FakeClock(), RequestError(ErrorCode.INVALID, "no")
+    refusals = Refusals("ks.t", 120, managed=True, clock=clock)
+    assert not refusals.is_final(error, 3)
+    clock.advance(21)
+    assert [refusals.is_final(error, tries) for tries in (1, 2, 3)] == [False, False, True]
+    refusals.table_changed()
+    assert not refusals.is_final(error, 3)
 
 
 def test_the_rows_of_a_refused_batch_are_tried_one_by_one():
@@ -114,7 +152,7 @@ def test_the_rows_of_a_refused_batch_are_tried_one_by_one():
 
     sender, result = deliver(PLAIN, plain_rows(3), answer, writes_per_request=10)
     assert list(result.rejected) == [2]
-    assert [write.batched for write in sender.writes] == [True] * 3 + [False] * 3
+    assert [write.batched for write in sender.writes[:6]] == [True] * 3 + [False] * 3
 
 
 def test_throttling_never_rejects_a_row():
