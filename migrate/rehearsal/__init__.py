@@ -8,6 +8,7 @@ Start reading at `target.py`. Each of these parts may import those below it:
     reads/        SELECT
     writes/       INSERT, UPDATE, DELETE and BATCH
     service.py    the state that all connections share
+    streams/      change streams, and their HTTP API
     metering/     capacity units, throttling and the final report
     schema/       keyspaces, tables, their settings, DDL and the system tables
     statements/   parsed statements, their values and the log of refusals

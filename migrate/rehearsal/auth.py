@@ -45,6 +45,11 @@ class LoginChecker:
         self._known[temporary.access_key] = temporary
         return temporary
 
+    def accepted(self, access_key: str, token: str | None) -> Credentials | None:
+        """Returns the credentials with this key and token, unless they are unknown or have expired."""
+        known = self._known.get(access_key)
+        return known if known and known.token in (None, token) and self._clock.now() <= known.expires_at else None
+
     def environment(self, credentials: Credentials) -> dict[str, str]:
         return {
             "AWS_ACCESS_KEY_ID": credentials.access_key,

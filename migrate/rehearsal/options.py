@@ -27,6 +27,8 @@ class Options:
     ddl_seconds: float = 1.0
     long_ddl_seconds: float | None = None  # how long pre-warming takes; None uses `ddl_seconds`
     range_delete_seconds: float = 0.0
+    stream_delay_seconds: float = 0.2  # how long a change takes to appear in its stream
+    shard_records: int = 5_000  # how many records make a stream's shards close
     idle_seconds: float = 350.0
     latency_ms: float = 0.0
     discard: bool = False

@@ -20,6 +20,7 @@ from migrate.rehearsal.schema.store import SchemaStore
 from migrate.rehearsal.schema.system_tables import SystemRows
 from migrate.rehearsal.statements.parsed import StatementCache
 from migrate.rehearsal.statements.refusals import RefusalLog
+from migrate.rehearsal.streams.shards import Streams
 from migrate.rehearsal.timing import DelayedWork
 
 
@@ -51,6 +52,7 @@ class ServiceState:
         self.system = SystemRows(
             self.catalog, self.capacity.warm_units, options.region, backend.local["partitioner"], addresses
         )
+        self.streams = Streams(self.catalog, self.system.stream_arn, options, clock, self.date)
         self._last_timestamp = 0
 
     def date(self) -> float:

@@ -26,6 +26,7 @@ from migrate.rehearsal.server.connection import ProxyState, RehearsalConnection
 from migrate.rehearsal.server.listener import ProxyServer, listening
 from migrate.rehearsal.service import ServiceState
 from migrate.rehearsal.statements.parsed import ParsedStatement
+from migrate.rehearsal.streams.server import URL_VARIABLE, serving_streams
 from migrate.rehearsal.timing import WALL_CLOCK
 from migrate.rehearsal.writes.queue import WriteQueue
 
@@ -36,6 +37,7 @@ class RehearsalTarget:
 
     endpoint: Endpoint
     trust_store: Path  # for Java, with the password `certificate.TRUST_STORE_PASSWORD`
+    streams_url: str  # of the `keyspacesstreams` API
     _server: ProxyServer
     _service: ServiceState
 
@@ -45,8 +47,8 @@ class RehearsalTarget:
 
     @property
     def env(self) -> dict[str, str]:
-        """The AWS environment variables, with dummy credentials, that a client needs to log in."""
-        return self._service.logins.environment(self._service.logins.permanent)
+        """The AWS environment variables, with dummy credentials, that a client needs to log in and find streams."""
+        return self._service.logins.environment(self._service.logins.permanent) | {URL_VARIABLE: self.streams_url}
 
     @property
     def faults(self) -> Faults:
@@ -54,7 +56,7 @@ class RehearsalTarget:
 
     def temporary_credentials(self, seconds: float) -> dict[str, str]:
         """Returns variables like those of `env`, with a session token that expires after `seconds`."""
-        return self._service.logins.environment(self._service.logins.issue(seconds))
+        return self.env | self._service.logins.environment(self._service.logins.issue(seconds))
 
     def set_capacity(self, write_units: int | None = None, read_units: int | None = None) -> None:
         """Sets the units per second that every table accepts, without changing what the system tables show.
@@ -64,7 +66,7 @@ class RehearsalTarget:
         self._service.capacity.rates = {"write": write_units, "read": read_units}
 
     def advance_clock(self, seconds: float) -> None:
-        """Moves forward the date by which capacity changes are limited and on-demand tables grow.
+        """Moves forward the date by which capacity changes are limited, tables grow and streams are trimmed.
 
         Rate limits and delays are not affected, and rows do not expire any sooner.
         """
@@ -121,7 +123,8 @@ def running_target(
         endpoint = Endpoint(
             "keyspaces", ((address, port),), tls=True, ca=folder / certificate.CA, region=options.region
         )
-        yield RehearsalTarget(endpoint, folder / certificate.TRUST_STORE, server, service)
+        streams_url = stack.enter_context(serving_streams(service.streams, logins, server.call))
+        yield RehearsalTarget(endpoint, folder / certificate.TRUST_STORE, streams_url, server, service)
 
 
 def _warm_up() -> None:

@@ -185,7 +185,6 @@ class SystemRows:
         table, settings = entry.table, entry.settings
         key = ObjectKey("TABLE", table.keyspace, table.name)
         warm = {f"{operation}_units_per_second": self.warm_units(entry, operation) for operation in OPERATIONS}
-        stream = settings.stream and f"{self._arn(table.keyspace, table.name)}/stream/{settings.stream}"
         properties = {
             **_DEFAULT_PROPERTIES,
             **settings.properties,
@@ -201,12 +200,16 @@ class SystemRows:
             "custom_properties": properties,
             "cdc": settings.is_enabled("cdc_specification"),
             "cdc_specification": settings.properties.get("cdc_specification"),
-            "latest_stream_arn": stream,
+            "latest_stream_arn": self.stream_arn(entry),
             "comment": table.options.get("comment", ""),
             "default_time_to_live": table.default_ttl,
             "flags": ["compound", "counter"] if table.has_counters else ["compound"],
             **_NO_TUNING,
         }
+
+    def stream_arn(self, entry: TableEntry) -> str | None:
+        label = entry.settings.stream
+        return label and f"{self._arn(entry.table.keyspace, entry.table.name)}/stream/{label}"
 
     def _arn(self, keyspace: str, table: str | None) -> str:
         return f"arn:aws:cassandra:{self.region}:000000000000:/keyspace/{keyspace}/{f'table/{table}' if table else ''}"

@@ -129,6 +129,8 @@ class Relay(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed = True
         self.proxy.relays.discard(self)
+        for exchange, _ in self._exchanges.values():
+            exchange.close()
         if self._link:
             self._link.transport.close()
 

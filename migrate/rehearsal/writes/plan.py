@@ -10,6 +10,7 @@ from migrate.cql import terms as t
 from migrate.cql.batch import NEVER, Batch, TablePart
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.cql.schema import Column
 from migrate.cql.types import CqlType
 from migrate.keyspaces import limits
 from migrate.keyspaces.meter import RowMeter, mixed_write_units, write_units
@@ -112,6 +113,15 @@ class WritePlan:
             mixed = np.where(sets_statics, mixed_write_units(sizes[True], sizes[False]), units)
             units = np.where(self._writes_row(grid), mixed, write_units(sizes[True]))
         return MeasuredWrites(grid, expiring, sizes, units, refusals)
+
+    def is_exact(self, column: Column) -> bool:
+        """Whether the grid has the bytes that the backend stores. It has not for a function, or a set to be sorted."""
+        term, _ = self._terms[self.named.columns.index(column)]
+        if any(len(each.columns) > 1 and column.name in each.columns for each in self.statement.where):
+            return False
+        if column.type.names & {"set", "map"}:
+            return isinstance(term, t.Marker)
+        return not any(isinstance(each, t.FunctionCall | t.Arithmetic) for each in term.walk())
 
     def partitions(self, grid: Cells) -> Cells:
         """Returns each execution's partition key, packed into one cell."""

@@ -34,6 +34,7 @@ from migrate.rehearsal.schema.catalog import TableEntry
 from migrate.rehearsal.schema.checker import PlanCache
 from migrate.rehearsal.service import ServedClient, ServiceState
 from migrate.rehearsal.statements.parsed import ParsedStatement, request_outline
+from migrate.rehearsal.writes.changed_keys import ChangedKeys
 from migrate.rehearsal.writes.plan import MeasuredWrites, WritePlan
 from migrate.rehearsal.writes.stored_rows import RowGrowthTracker, StoredRowCheck, check_range_delete
 from migrate.wire import messages
@@ -67,6 +68,7 @@ class PendingWrite:
     units: int = 0
     refusal: RefusalError | None = None
     stored_row_checks: tuple[StoredRowCheck, ...] = ()
+    changed: tuple[ChangedKeys, ...] = ()  # in tables that have a stream
     rows: frozenset[int] = frozenset()  # hashes of the rows that a logged batch writes
 
 
@@ -168,6 +170,9 @@ class WriteQueue:
             _refuse_repeated_rows(plan, group, measured)
         if not self._service.options.discard:
             self._add_stored_row_checks(plan, group, measured, usage)
+        if plan.entry.settings.stream and (stream := self._service.streams.of(plan.entry)):
+            for at, (write, bindings) in enumerate(zip(group.writes, group.executions, strict=True)):
+                write.changed += (ChangedKeys.of(stream, plan, bindings, measured, at),)
 
     def _add_stored_row_checks(
         self, plan: WritePlan, group: _StatementGroup, measured: MeasuredWrites, usage: StatementUsage
@@ -247,7 +252,7 @@ def _send(service: ServiceState, write: PendingWrite, timestamp: int | None, fau
     client, template = write.client, write.template
     if timestamp is None:
         write.body = with_timestamp(write.body, template.request.flags_at, service.next_timestamp())
-    if fault or write.stored_row_checks or template.conditional:
+    if fault or write.stored_row_checks or write.changed or template.conditional:
         client.start_charged_exchange(write.stream, template.statement, write.charges, _apply(service, write, fault))
     else:
         client.in_flight[write.stream] = template.statement, write.charges
@@ -255,21 +260,34 @@ def _send(service: ServiceState, write: PendingWrite, timestamp: int | None, fau
 
 
 def _apply(service: ServiceState, write: PendingWrite, fault: Fault | None) -> BackendExchange:
-    """Applies a write that cannot simply be forwarded: it has a condition or a fault, or depends on stored rows."""
+    """Applies a write that cannot simply be forwarded: it has a condition, a fault or a stream, or needs a check."""
     for check in write.stored_row_checks:
         yield from check
+    for changed in write.changed:
+        yield from changed.read_range()
     template, delay = write.template, service.options.range_delete_seconds
     backend_request, plan = BackendRequest(template.request.opcode, write.body), template.plans[0]
     is_range_delete = len(template.plans) == 1 and plan.is_range_delete and not template.conditional
     if delay and is_range_delete and len(service.delayed) < _MOST_DELAYED:
-        service.delayed.after(delay, partial(_send_delayed_delete, service.backend, plan, backend_request))
+        service.delayed.after(delay, partial(_send_delayed_delete, service.backend, write, backend_request))
         reply = replies.VOID
     else:
-        frame = yield backend_request
+        try:
+            frame = yield backend_request
+        except GeneratorExit:  # The client has gone or the backend has failed, and the write may still take effect.
+            _record(write)
+            raise
         reply = replies.unchanged(frame)
         if template.conditional and messages.parse_rows(frame).values()[0][0] == b"\0":
             _charge_failed_condition(service, write)
+        else:
+            _record(write)
     return REPLY_AFTER_WRITE[fault] if fault else reply
+
+
+def _record(write: PendingWrite) -> None:
+    for changed in write.changed:
+        changed.record()
 
 
 def _charge_failed_condition(service: ServiceState, write: PendingWrite) -> None:
@@ -281,9 +299,11 @@ def _charge_failed_condition(service: ServiceState, write: PendingWrite) -> None
             Charge(traffic, usage, None, 1).take(service.clock.monotonic())
 
 
-async def _send_delayed_delete(backend: Login, plan: WritePlan, write: BackendRequest) -> None:
+async def _send_delayed_delete(backend: Login, write: PendingWrite, request: BackendRequest) -> None:
     """Sends a range delete late. It carries the timestamp of its arrival, so rows written since then survive."""
+    keyspace = write.template.plans[0].entry.table.keyspace
     with suppress(RequestError):  # its client was answered long ago
         async with connected(backend) as connection:
-            for backend_request in (query(f"USE {quote_name(plan.entry.table.keyspace)}", ()), write):
+            for backend_request in (query(f"USE {quote_name(keyspace)}", ()), request):
                 await connection.request(Opcode(backend_request.opcode), backend_request.body)
+    _record(write)
