@@ -77,18 +77,20 @@ def client(endpoint: Endpoint, service: str, *, retrying: bool = False) -> Any:
 
 
 def attempt(work: Callable[[], Any]) -> ApiResponse:
-    """Runs `work`, and turns any failure into a response.
-
-    The API's own message is left out, because one about a bad signature quotes the session token.
-    """
+    """Runs `work`, and turns any failure into a response."""
     try:
         return ApiResponse(work())
-    except ClientError as error:
-        return ApiResponse(problem=f"{error.operation_name} failed: {error.response['Error'].get('Code')}")
-    except (BotoCoreError, MigrateError) as error:
-        return ApiResponse(problem=without_secrets(str(error)).rstrip("."))
-    except Exception as error:  # a proxy's own page, say, in place of the API's answer
-        return ApiResponse(problem=f"its answer could not be read ({type(error).__name__})")
+    except Exception as error:
+        return ApiResponse(problem=problem_of(error))
+
+
+def problem_of(error: Exception) -> str:
+    """Says why a call failed. The API's own message is left out, because one about a bad signature quotes the token."""
+    if isinstance(error, ClientError):
+        return f"{error.operation_name} failed: {error.response['Error'].get('Code')}"
+    if isinstance(error, BotoCoreError | MigrateError):
+        return without_secrets(str(error)).rstrip(".")
+    return f"its answer could not be read ({type(error).__name__})"  # a proxy's own page, say
 
 
 def call_apis(

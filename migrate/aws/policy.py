@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from migrate.aws import streams
 from migrate.aws.monitoring import dashboard_name, name_prefix, topic_of
 from migrate.aws.restores import DRILL_PREFIX
 from migrate.config.endpoint import Endpoint
@@ -97,6 +98,9 @@ class _Arns:
     def of(self, service: str, resource: str, *, regional: bool = True) -> str:
         return f"arn:{self._partition}:{service}:{self.region if regional else ''}:{self._account}:{resource}"
 
+    def service_role(self, role: str) -> str:
+        return self.of("iam", f"role/aws-service-role/{role}", regional=False)
+
     def keyspace(self, path: str) -> str:
         return self.of("cassandra", f"/keyspace/{path}")
 
@@ -115,6 +119,8 @@ def _migration_grants(playbook: Playbook, arns: _Arns, names: Sequence[str], scr
     if any(each.tags for each in settings):
         yield "Tag", ["cassandra:TagResource"], [keyspace, *tables]
     yield "UseEncryptionKeys", _KEY_USE, sorted({each.encryption_key for each in settings if each.encryption_key})
+    yield "TurnOnStreams", ["iam:CreateServiceLinkedRole"], [arns.service_role(_STREAM_ROLE)]
+    yield "FollowStreamsBack", _cassandra(*streams.ACTIONS), [f"{table}/stream/*" for table in tables]
     yield "OptionalReads", _OPTIONAL_READS, ["*"]
     if scratch:
         actions = _cassandra("Alter", "Create", "Drop", "Modify", "Select")
@@ -136,9 +142,7 @@ def _protect_grants(playbook: Playbook, arns: _Arns) -> Iterator[Grant]:
     scales = any(each.auto_scaling.read or each.auto_scaling.write for each in wanted)
     if scales:
         yield "SetUpAutoScaling", _SCALING, ["*"]
-    roles = [_SCALING_ROLE] * scales + [_STREAM_ROLE] * any(each.stream for each in wanted)
-    role_arns = [arns.of("iam", f"role/aws-service-role/{role}", regional=False) for role in roles]
-    yield "CreateServiceRoles", ["iam:CreateServiceLinkedRole"], role_arns
+        yield "CreateServiceRoles", ["iam:CreateServiceLinkedRole"], [arns.service_role(_SCALING_ROLE)]
     if any(each.drill for each in wanted):
         yield "RestoreTables", _cassandra("Restore", "Select"), [arns.keyspace(f"{keyspace}/*")]
         yield "DropRestoredTables", ["cassandra:Drop"], arns.tables(keyspace, [f"{DRILL_PREFIX}*"])

@@ -52,17 +52,20 @@ def test_the_policy_is_scoped_to_the_playbook():
             "application-autoscaling:PutScalingPolicy",
             "*",
         ),
-        (
-            {"protect": {"stream": "keys_only"}},
-            "iam:CreateServiceLinkedRole",
-            "arn:aws:iam::111122223333:role/aws-service-role/cassandra-streams.amazonaws.com/"
-            "AWSServiceRoleForAmazonKeyspacesCDC",
-        ),
     ],
 )
 def test_a_permission_is_there_only_if_the_playbook_calls_for_it(keys, action, resource):
     assert allows(iam_policy(playbook(**keys), ["t"]), action, resource)
     assert not allows(iam_policy(playbook(), ["t"]), action, resource)
+
+
+def test_the_way_back_can_turn_on_and_read_the_tables_streams():
+    policy = iam_policy(playbook(), ["t"])
+    role = "role/aws-service-role/cassandra-streams.amazonaws.com/AWSServiceRoleForAmazonKeyspacesCDC"
+    assert allows(policy, "iam:CreateServiceLinkedRole", f"arn:aws:iam::111122223333:{role}")
+    for action in ("cassandra:GetStream", "cassandra:GetShardIterator", "cassandra:GetRecords"):
+        assert allows(policy, action, f"{SHOP}/table/t/stream/2026-05-11T21:21:33.291")
+        assert not allows(policy, action, f"{SHOP}/table/other/stream/2026-05-11T21:21:33.291")
 
 
 @pytest.mark.parametrize("tables", [[], ["orders"]])

@@ -12,6 +12,7 @@ from migrate.keyspaces.rules import all_rules
 from migrate.probes.client import ProbeClient
 from migrate.probes.conformance import PROBES
 from migrate.steps.conformance import conformance
+from tests.support.streams import use_streams
 
 
 def keyspaces(node, prefix):
@@ -19,8 +20,8 @@ def keyspaces(node, prefix):
     return [row.keyspace_name for row in rows if row.keyspace_name.startswith(prefix)]
 
 
-def test_the_rehearsal_target_conforms(cli, rehearse, target):
-    rehearsal = rehearse(peers=1, ddl_seconds=0.05)
+def test_the_rehearsal_target_conforms(cli, rehearse, target, monkeypatch):
+    rehearsal = use_streams(monkeypatch, rehearse(peers=1, ddl_seconds=0.05))
     result = cli("conformance", "--target", rehearsal.url, "--json")
     probes = result.json["probes"]
     others = {each["name"]: each["detail"] for each in probes if each["status"] != "ok"}

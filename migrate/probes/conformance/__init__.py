@@ -4,6 +4,6 @@ Expectations and figures are written out from AWS's developer guide. These files
 its rules, so that a mistake in those cannot hide itself.
 """
 
-from migrate.probes.conformance import definitions, results, statements, values
+from migrate.probes.conformance import definitions, results, statements, streams, values
 
-PROBES = (*statements.PROBES, *values.PROBES, *results.PROBES, *definitions.PROBES)
+PROBES = (*statements.PROBES, *values.PROBES, *results.PROBES, *definitions.PROBES, *streams.PROBES)
