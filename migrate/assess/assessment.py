@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from migrate.assess import costs
 from migrate.assess.account import AccountProfile
 from migrate.assess.connections import ConnectionPlan, plan_connections
 from migrate.assess.copy_time import CopyScenario, QuotaRequest, copy_scenarios, quota_requests
-from migrate.assess.costs import MonthlyCost, OneOffCost, summed
+from migrate.assess.costs import MonthlyCost, OneOffCost, RegionOrders, summed
 from migrate.assess.figure import Figure, total
 from migrate.assess.footprint import replication_factors
 from migrate.assess.table_estimate import TableEstimate
 from migrate.assess.usage_findings import usage_findings
 from migrate.assess.write_freeze import ReadLimits, WriteFreeze, source_scan_seconds, write_freeze
-from migrate.config.choices import Mode
+from migrate.config.choices import AddRegions, Mode
 from migrate.config.workload import Workload
 from migrate.cql.schema import Schema
+from migrate.keyspaces.prices import Prices, list_prices
 from migrate.keyspaces.rules import Context, Finding, Severity
 from migrate.state.files import DISK_BYTES_PER_ROW
 
@@ -60,13 +61,29 @@ class Assessment:
     # The findings on rows and traffic as they are today. It is set when the estimates already assume the suggested
     # fixes.
     before_remedies: Sequence[Finding] | None = None
+    target_regions: tuple[str, ...] = ()  # the playbook's `regions`
+    add_regions: AddRegions = AddRegions.BEFORE_COPY
 
     @cached_property
     def tables(self) -> list[TableAssessment]:
-        prices = self.account.prices
-        return [
-            TableAssessment(each, costs.monthly(each, prices), costs.one_off(each, prices)) for each in self.estimates
-        ]
+        return list(map(self._priced, self.estimates))
+
+    def _priced(self, estimate: TableEstimate) -> TableAssessment:
+        """Price a table in the Regions that the playbook names, or else in the target's alone."""
+        one_off = costs.one_off(estimate, self.account.prices)
+        if not self.target_regions:
+            return TableAssessment(estimate, costs.monthly(estimate, self.account.prices), one_off)
+        prices = self._region_prices(estimate)
+        orders = costs.region_orders(estimate, prices)
+        backfill = orders.before_copy if self.add_regions is AddRegions.BEFORE_COPY else orders.after_copy
+        return TableAssessment(estimate, costs.across_regions(estimate, prices), replace(one_off, backfill=backfill))
+
+    def _region_prices(self, estimate: TableEstimate) -> list[Prices]:
+        """Return the prices in each Region, the target's first. Regions that have no name yet get the target's too."""
+        others = [list_prices(each) for each in self.target_regions if each != self.account.region]
+        return (
+            [self.account.prices, *others] if others else [self.account.prices] * self.regions[estimate.table.keyspace]
+        )
 
     @cached_property
     def measured_findings(self) -> list[Finding]:
@@ -116,16 +133,23 @@ class Assessment:
 
     @cached_property
     def regions(self) -> dict[str, int]:
-        """The number of AWS Regions for each keyspace, if each of its data centres became one."""
-        return {name: len(replication_factors(each)) or 1 for name, each in self.schema.keyspaces.items()}
+        """The number of AWS Regions for each keyspace: the playbook's, or else one for each data centre."""
+        return {
+            name: len(self.target_regions or replication_factors(each)) or 1
+            for name, each in self.schema.keyspaces.items()
+        }
 
     @cached_property
     def multi_region(self) -> MonthlyCost | None:
         if max(self.regions.values(), default=1) == 1:
             return None
-        prices = self.account.prices
-        parts = (costs.across_regions(each, prices, self.regions[each.table.keyspace]) for each in self.estimates)
-        return summed(MonthlyCost, parts)
+        return summed(MonthlyCost, (costs.across_regions(each, self._region_prices(each)) for each in self.estimates))
+
+    @cached_property
+    def region_orders(self) -> RegionOrders | None:
+        if self.multi_region is None:
+            return None
+        return summed(RegionOrders, (costs.region_orders(each, self._region_prices(each)) for each in self.estimates))
 
     @cached_property
     def copy_scenarios(self) -> list[CopyScenario]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from migrate.assess.figure import ZERO, Figure, total
 from migrate.assess.table_estimate import TableEstimate
+from migrate.config.choices import Mode
 from migrate.keyspaces.prices import Prices
 from migrate.keyspaces.quotas import TARGET_UTILISATION
 from migrate.keyspaces.sizing import COUNTER_BYTES_A_REGION
@@ -48,7 +49,15 @@ class OneOffCost:
         return self.backfill + self.verify
 
 
-_Costs = TypeVar("_Costs", MonthlyCost, OneOffCost)
+@dataclass(frozen=True)
+class RegionOrders:
+    """The one-off cost, on demand, of filling every Region of a multi-Region keyspace, for each `add_regions`."""
+
+    before_copy: Figure = ZERO  # Every Region bills each write.
+    after_copy: Figure = ZERO  # One Region bills the writes, and each of the others a restore.
+
+
+_Costs = TypeVar("_Costs", MonthlyCost, OneOffCost, RegionOrders)
 
 
 def summed(kind: type[_Costs], parts: Iterable[_Costs]) -> _Costs:
@@ -77,19 +86,35 @@ def with_timestamps(estimate: TableEstimate, prices: Prices) -> MonthlyCost:
     return _priced(prices, estimate.billed_writes * units, ZERO, estimate.rows * estimate.timestamp_bytes, expiring)
 
 
-def across_regions(estimate: TableEstimate, prices: Prices, regions: int) -> MonthlyCost:
-    """Return the monthly cost of a multi-Region table.
+def across_regions(estimate: TableEstimate, prices: Sequence[Prices]) -> MonthlyCost:
+    """Return the monthly cost of a table in Regions with these prices, of which the first is the target's own.
 
-    Each Region stores every row and takes every write, with client-side timestamps on. The reads are divided among the
-    Regions.
+    Each Region stores every row and takes every write, with client-side timestamps on. The first takes the reads.
     """
-    if regions == 1:
-        return monthly(estimate, prices)
+    if len(prices) == 1:
+        return monthly(estimate, prices[0])
     counters = sum(column.type.name == "counter" for column in estimate.table.columns)
-    per_region = estimate.rows * (counters * COUNTER_BYTES_A_REGION * regions)
-    each = _priced(prices, estimate.write_units, ZERO, estimate.stored_bytes + per_region, estimate.ttl_deletes)
-    reads = _priced(prices, ZERO, estimate.read_units, ZERO, ZERO)
-    return summed(MonthlyCost, [reads, *[each, with_timestamps(estimate, prices)] * regions])
+    stored = estimate.stored_bytes + estimate.rows * (counters * COUNTER_BYTES_A_REGION * len(prices))
+    parts = [_priced(prices[0], ZERO, estimate.read_units, ZERO, ZERO)]
+    for each in prices:
+        parts += (
+            _priced(each, estimate.write_units, ZERO, stored, estimate.ttl_deletes),
+            with_timestamps(estimate, each),
+        )
+    return summed(MonthlyCost, parts)
+
+
+def region_orders(estimate: TableEstimate, prices: Sequence[Prices]) -> RegionOrders:
+    """Return what filling a table costs in Regions with these prices, of which the first is the target's own."""
+    units, stored = estimate.backfill_write_units, ZERO
+    if len(prices) > 1 and estimate.mode is not Mode.AGE_OUT:
+        units += estimate.rows * estimate.timestamp_write_units_per_row
+        stored = estimate.stored_bytes + estimate.rows * estimate.timestamp_bytes
+    return RegionOrders(
+        before_copy=units * (sum(each.million_writes for each in prices) / 1e6),
+        after_copy=units * (prices[0].million_writes / 1e6)
+        + stored * (sum(each.restored_gb for each in prices[1:]) / _GB),
+    )
 
 
 def _priced(

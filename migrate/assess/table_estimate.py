@@ -41,6 +41,7 @@ class TableEstimate:
     source: Table | None = None  # the table that it is made from, if it has a plan
     buckets: int = 1  # the number of partitions over which `shard` spreads each one
     written_with_ttl: bool = False  # the application is known to write some of its rows USING TTL
+    multi_region: bool = False  # whether its sample was sized with the timestamps of a multi-Region table
 
     @property
     def is_lookup(self) -> bool:
@@ -198,7 +199,7 @@ class TableEstimate:
         if self.mode is Mode.DUAL_WRITES or self.table.has_counters:
             return ZERO
         if self.sample and self.sample.row_bytes:
-            return Figure(self.sample.timestamp_bytes_per_row)
+            return ZERO if self.multi_region else Figure(self.sample.timestamp_bytes_per_row)
         types = [column.type for column in self.table.columns if column.kind is not ColumnKind.STATIC]
         costs = [METADATA[each.name if each.is_multi_cell else "single"] for each in types]
         added = sum(both[1] - ttl[1] if self.table.default_ttl else alone[1] for alone, ttl, both in costs)
@@ -274,7 +275,7 @@ class TableInputs:
                 base = found.get(plan.source.full_name) or self._without_plan(plan.source)
                 workload = lookup_workload(estimate.table, base, estimate.sample, estimate.workload)
                 estimate = replace(estimate, workload=workload)
-            found[plan.name] = replace(estimate, source=plan.source)
+            found[plan.name] = replace(estimate, source=plan.source, multi_region=plan.multi_region)
         return list(found.values())
 
     def _without_plan(self, table: Table) -> TableEstimate:

@@ -1,6 +1,7 @@
 """Generates the least IAM policy that lets every command run on one playbook. `check` prints it."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from typing import Any
 
 from migrate.aws import streams
@@ -31,6 +32,16 @@ _SCALING = [
     *(f"cloudwatch:{each}" for each in ("DeleteAlarms", "DescribeAlarms", "PutMetricAlarm")),
 ]
 _SCALING_ROLE = "cassandra.application-autoscaling.amazonaws.com/AWSServiceRoleForApplicationAutoScaling_CassandraTable"
+# AWS's guide gives this role's name both with and without "Amazon".
+_REPLICATION_ROLE = "replication.cassandra.amazonaws.com/AWSServiceRoleFor*KeyspacesReplication"
+_MULTI_REGION_TWINS = {
+    **{
+        f"cassandra:{each}": f"cassandra:{each}MultiRegionResource"
+        for each in ("Alter", "Create", "Drop", "Modify", "Select")
+    },
+    "cassandra:Restore": "cassandra:RestoreMultiRegionTable",
+    "cassandra:TagResource": "cassandra:TagMultiRegionResource",
+}
 _STREAM_ROLE = "cassandra-streams.amazonaws.com/AWSServiceRoleForAmazonKeyspacesCDC"
 
 
@@ -51,11 +62,12 @@ def iam_policy(
     account: str | None = None,
     scratch: str | None = None,
     state: str | None = None,
+    regions: Sequence[str] = (),
 ) -> dict[str, Any] | None:
     """Returns the policy, or None if the playbook needs nothing from AWS.
 
     `tables` narrows it to those target tables. `scratch` is the name prefix of the keyspaces of `check --live`. `state`
-    is the URL of a --dir in S3.
+    is the URL of a --dir in S3. `regions` are those that the target's keyspace has already, if it is multi-Region.
     """
     playbook.require("target")
     source, target = playbook.source, playbook.target
@@ -67,11 +79,19 @@ def iam_policy(
         # The public name may resolve to a VPC endpoint too, and without these that lists no peers.
         grants.append(("ListVpcEndpointPeers", ["ec2:DescribeNetworkInterfaces", "ec2:DescribeVpcEndpoints"], ["*"]))
     if source in ends:
-        grants.append(("ReadSource", ["cassandra:Select"], _Arns(source, account).tables(playbook.keyspace)))
+        grants.append(
+            (
+                "ReadSource",
+                _cassandra("Select", "SelectMultiRegionResource"),
+                _Arns(source, account).tables(playbook.keyspace),
+            )
+        )
     if target and target in ends:
         arns = _Arns(target, account)
         grants += _migration_grants(playbook, arns, tables, scratch)
         grants += _protect_grants(playbook, arns) if protects(playbook) else []
+        if every_region := list(dict.fromkeys([*playbook.regions, *regions])):
+            grants += list(_multi_region_grants(grants, playbook, arns, every_region))
     s3 = f"arn:{_partition(ends[-1] if ends else source)}:s3:::"
     if state:
         location = s3 + state.removeprefix("s3://")
@@ -101,6 +121,11 @@ class _Arns:
     def service_role(self, role: str) -> str:
         return self.of("iam", f"role/aws-service-role/{role}", regional=False)
 
+    def in_region(self, region: str) -> "_Arns":
+        other = copy(self)
+        other.region = region
+        return other
+
     def keyspace(self, path: str) -> str:
         return self.of("cassandra", f"/keyspace/{path}")
 
@@ -125,6 +150,25 @@ def _migration_grants(playbook: Playbook, arns: _Arns, names: Sequence[str], scr
     if scratch:
         actions = _cassandra("Alter", "Create", "Drop", "Modify", "Select")
         yield "ScratchKeyspaces", actions, [arns.keyspace(f"{scratch}*")]
+
+
+def _multi_region_grants(
+    grants: Sequence[Grant], playbook: Playbook, arns: _Arns, regions: Sequence[str]
+) -> Iterator[Grant]:
+    """Extends the grants on the target's keyspace to all its Regions, and adds the multi-Region twin of each action."""
+    home, ours = arns.keyspace(""), (arns.keyspace(f"{playbook.target_keyspace}/"), arns.keyspace("system*"))
+    adding = (
+        "AddRegions",
+        _cassandra("Alter", "Create", "Modify", "Select"),
+        [arns.keyspace(f"{playbook.target_keyspace}/*")],
+    )
+    for name, actions, resources in [*grants, *[adding] * bool(playbook.regions)]:
+        paths = [each.removeprefix(home) for each in resources if each.startswith(ours)]
+        twins = [_MULTI_REGION_TWINS[each] for each in actions if each in _MULTI_REGION_TWINS]
+        everywhere = [arns.in_region(region).keyspace(path) for region in regions for path in paths]
+        yield f"{name}InEveryRegion", [*actions, *twins], everywhere
+    role = arns.of("iam", f"role/aws-service-role/{_REPLICATION_ROLE}", regional=False)
+    yield "CreateTheReplicationRole", ["iam:CreateServiceLinkedRole"], [role]
 
 
 def _protect_grants(playbook: Playbook, arns: _Arns) -> Iterator[Grant]:

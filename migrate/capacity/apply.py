@@ -12,12 +12,14 @@ from migrate.capacity.plan import CapacityPlan, CapacityRestore, is_decrease
 from migrate.capacity.record import read_overrides, save_decrease, save_overrides
 from migrate.cluster.session import Session
 from migrate.errors import IncompleteError, InputError
+from migrate.keyspaces.multi_region import replicated_prices
 from migrate.keyspaces.prices import Prices, list_prices
 from migrate.state.directory import Workspace
 from migrate.state.journal import Journal, JournalSnapshot, open_journal, read_snapshot
 from migrate.target.actions import CqlAction, dollars
 from migrate.target.catalog import ACTIVE, DELETING, TableState, table_states
 from migrate.target.ddl import send_changes
+from migrate.target.regions import keyspace_regions
 from migrate.target.settings import hourly
 from migrate.target.waiting import wait_active
 
@@ -73,11 +75,13 @@ def restore_capacity(target: Session, journal: Journal, notify: Notify, *, keep:
     try:
         for keyspace in {each.override.keyspace for each in restores}:
             in_keyspace = [each for each in restores if each.override.keyspace == keyspace]
+            prices = list_prices(target.endpoint.region)
             try:
-                problems += _restore_keyspace(target, journal, keyspace, in_keyspace, notify)
+                prices = _prices(target, keyspace)
+                problems += _restore_keyspace(target, journal, keyspace, in_keyspace, prices, notify)
             except (IncompleteError, KeyboardInterrupt) as error:
                 why = str(error) or "the wait was interrupted"
-                problems += [_not_restored(each, _prices(target), why) for each in in_keyspace if each.override.raised]
+                problems += [_not_restored(each, prices, why) for each in in_keyspace if each.override.raised]
                 if isinstance(error, KeyboardInterrupt):
                     raise
     finally:
@@ -97,7 +101,11 @@ def restore_if_idle(target: Session, workspace: Workspace, keyspace: str, notify
 def pending_restores(target: Session, workspace: Workspace, keyspace: str) -> dict[CapacityRestore, CqlAction]:
     """Returns the statements that `restore_if_idle` would send, for a dry run or a plan."""
     restores = _abandoned_restores(target, workspace, keyspace)
-    return _needed(restores, _states_by_id(target, restores), _prices(target)) if restores else {}
+    return (
+        _needed(restores, _states_by_id(target, restores), _prices(target, restores[0].override.keyspace))
+        if restores
+        else {}
+    )
 
 
 def recorded_restores(recorded: JournalSnapshot) -> list[CapacityRestore]:
@@ -139,9 +147,9 @@ def _needed(
 
 
 def _restore_keyspace(
-    target: Session, journal: Journal, keyspace: str, restores: list[CapacityRestore], notify: Notify
+    target: Session, journal: Journal, keyspace: str, restores: list[CapacityRestore], prices: Prices, notify: Notify
 ) -> list[str]:
-    prices, states = _prices(target), _states_by_id(target, restores)
+    states = _states_by_id(target, restores)
     # A table that is missing here may belong to another target, whose record must stay.
     missing = [each.override for each in restores if each.override.table_id not in states]
     dropped = [override for override in missing if override.target == target.endpoint.identity]
@@ -188,5 +196,5 @@ def _not_restored(restore: CapacityRestore, prices: Prices, why: str) -> str:
     )
 
 
-def _prices(target: Session) -> Prices:
-    return list_prices(target.endpoint.region)
+def _prices(target: Session, keyspace: str) -> Prices:
+    return replicated_prices(target.endpoint.region, keyspace_regions(target, keyspace))

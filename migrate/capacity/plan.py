@@ -17,7 +17,7 @@ from migrate.config.service_settings import ON_DEMAND, Capacity, LoadCapacity, P
 from migrate.errors import InputError
 from migrate.formatting import iso_time
 from migrate.keyspaces.capacity_changes import next_decrease, next_switch_to_on_demand
-from migrate.keyspaces.prices import Prices, list_prices
+from migrate.keyspaces.prices import Prices
 from migrate.keyspaces.quotas import Quotas
 from migrate.plan.table_plan import TablePlan
 from migrate.state.created import was_created
@@ -25,6 +25,7 @@ from migrate.state.directory import Workspace
 from migrate.state.journal import read_snapshot
 from migrate.target.actions import CqlAction
 from migrate.target.catalog import TableState, account_states, auto_scaling
+from migrate.target.regions import billed_prices
 from migrate.target.settings import hourly, prewarm, set_capacity
 
 # A table that is to be filled on provisioned capacity and then run on demand is created with these few units. Had it
@@ -96,7 +97,7 @@ def plan_capacity(
 
     Raises InputError if a change could not be made, or could not be undone afterwards.
     """
-    result = CapacityPlan(list_prices(target.endpoint.region))
+    result = CapacityPlan(billed_prices(target, playbook))
     wanted = {plan.name: service_settings_of(playbook, plan) for plan in plans if plan.target.name in states}
     asked = [name for name, each in wanted.items() if each.load_capacity or each.prewarm]
     if not asked or not target.capabilities.managed:

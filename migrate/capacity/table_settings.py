@@ -9,7 +9,7 @@ from migrate.config.playbook import Step
 from migrate.config.service_settings import ServiceSettings
 from migrate.cql.schema import Table
 from migrate.keyspaces.limits import NEW_TABLE_READ_UNITS, NEW_TABLE_WRITE_UNITS
-from migrate.keyspaces.prices import list_prices
+from migrate.keyspaces.prices import Prices
 from migrate.plan.table_plan import TablePlan
 from migrate.target import settings
 from migrate.target.actions import CqlAction
@@ -17,7 +17,9 @@ from migrate.target.catalog import ACTIVE, TableState, auto_scaling, table_tags
 from migrate.target.definitions import table_statement
 
 
-def new_table(session: Session, plan: TablePlan, wanted: ServiceSettings) -> tuple[CqlAction, TableState]:
+def new_table(
+    session: Session, plan: TablePlan, wanted: ServiceSettings, prices: Prices
+) -> tuple[CqlAction, TableState]:
     """Returns the CREATE TABLE statement, and the state that the table will have afterwards."""
     capacity = initial_capacity(plan, wanted)
     reads, writes = capacity.units
@@ -25,18 +27,18 @@ def new_table(session: Session, plan: TablePlan, wanted: ServiceSettings) -> tup
         ACTIVE,
         "",
         ttl_enabled=wanted.enable_ttl or bool(plan.target.default_ttl),
-        client_timestamps=plan.client_timestamps,
+        client_timestamps=plan.meter.client_timestamps,
         capacity=capacity,
         warm_units=(max(reads, NEW_TABLE_READ_UNITS), max(writes, NEW_TABLE_WRITE_UNITS)),
         on_demand_since=0 if capacity.provisioned else time.time(),
         encryption_key=wanted.encryption_key,
         default_ttl=plan.target.default_ttl,
     )
-    return table_statement(session, plan, wanted.model_copy(update={"capacity": capacity})), state
+    return table_statement(session, plan, wanted.model_copy(update={"capacity": capacity}), prices), state
 
 
 def existing_table(
-    session: Session, table: Table, wanted: ServiceSettings, state: TableState
+    session: Session, table: Table, wanted: ServiceSettings, state: TableState, prices: Prices
 ) -> tuple[list[CqlAction], TableState]:
     """Returns the statements that bring an existing table in line with the playbook, and its state afterwards.
 
@@ -57,6 +59,6 @@ def existing_table(
     capacity = wanted.capacity or state.capacity
     # If the table has auto scaling, its provisioned units are left to that.
     if capacity != state.capacity and not (capacity.provisioned and auto_scaling(session, table, state)):
-        changes.append(settings.set_capacity(table, Step.CREATE, capacity, list_prices(session.endpoint.region)))
+        changes.append(settings.set_capacity(table, Step.CREATE, capacity, prices))
         state = replace(state, capacity=capacity)
     return changes, state

@@ -21,3 +21,10 @@ class UnknownTtl(StrEnum):
     NONE = "none"
     ROW = "row"
     DEFAULT = "default"
+
+
+class AddRegions(StrEnum):
+    """When a multi-Region keyspace gets the Regions other than the target's own."""
+
+    BEFORE_COPY = "before_copy"
+    AFTER_COPY = "after_copy"

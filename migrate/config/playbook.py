@@ -27,11 +27,11 @@ from pydantic import (
 )
 
 from migrate.config.changes import ChangeKind, declared_kinds
-from migrate.config.choices import EngineName, Mode, UnknownTtl
+from migrate.config.choices import AddRegions, EngineName, Mode, UnknownTtl
 from migrate.config.document import Count, Document, DocumentOrigin, Section, load_document, one_of
 from migrate.config.endpoint import Endpoint
 from migrate.config.hooks import Hooks
-from migrate.config.service_settings import Protection, ServiceSettings, TableProtection
+from migrate.config.service_settings import Protection, Regions, ServiceSettings, TableProtection
 from migrate.config.variables import VariableExpander
 from migrate.errors import InputError
 
@@ -116,6 +116,11 @@ class Playbook(Document, ServiceSettings):
     """The source's keyspace."""
     target_keyspace: str = ""
     """Its name on the target. Default: the same."""
+    regions: Regions = ()
+    """Every AWS Region of a multi-Region keyspace, including the target's own. A Region cannot be removed."""
+    add_regions: Annotated[AddRegions, one_of(AddRegions)] = AddRegions.BEFORE_COPY
+    """When the keyspace gets its other Regions. after_copy is cheaper, since only one Region bills the copy's
+    writes."""
     write_units: Annotated[Count | None, ChangeKind.LIMIT] = None
     """Write units a second, over all tables. Default: what the target can take."""
     read_units: Annotated[Count | None, ChangeKind.LIMIT] = None

@@ -47,6 +47,23 @@ def _valid_tags(tags: dict[str, str]) -> dict[str, str]:
     return tags
 
 
+def _valid_regions(regions: tuple[str, ...]) -> tuple[str, ...]:
+    if len(regions) == 1:
+        raise ValueError("a multi-Region keyspace needs two or more Regions. For one, leave this key out.")
+    for region in regions:
+        if regions.count(region) > 1:
+            raise ValueError(f"{region} is listed twice.")
+        if region.startswith(("us-gov-", "cn-")):
+            raise ValueError(f"Keyspaces has no multi-Region keyspaces in GovCloud or China, so not in {region}.")
+    return regions
+
+
+_Region = Annotated[
+    str,
+    AfterValidator(lambda text: text.lower()),
+    _matching(r"[a-z]{2,4}(-[a-z]+)+-[0-9]+", "an AWS Region, such as eu-west-1"),
+]
+Regions = Annotated[tuple[_Region, ...], AfterValidator(_valid_regions)]
 KeyArn = Annotated[
     str,
     _matching(

@@ -44,6 +44,7 @@ class Spending:
         self, playbook: Playbook, directory: Path, find_prices: Callable[[], Prices], clock: Clock = SYSTEM_CLOCK
     ) -> None:
         self.limit = playbook.max_cost
+        self.replica_unit_price = 0.0  # what the keyspace's other Regions charge for one write unit, all together
         self._playbook = playbook
         self._folder = state_folder(directory, playbook.keyspace)
         self._find_prices = find_prices
@@ -87,6 +88,7 @@ class Spending:
             self._before_pass.write_units + progress.write_units,
             self._before_pass.read_units + progress.read_units,
             self._total.capacity_dollars + self._take_hourly_cost(),
+            self._before_pass.replica_dollars + progress.write_units * self.replica_unit_price,
         )
         if self._clock.monotonic() - self._saved_at > _SAVE_SECONDS:
             self._save()
@@ -99,9 +101,12 @@ class Spending:
     def dollars_left(self, write_units: int, read_units: int) -> float:
         """Return what is left of the limit once the pass under way has used this many units."""
         assert self.limit and self._before_pass is not None
-        before = self._before_pass
-        total = Spent(before.write_units + write_units, before.read_units + read_units, self._total.capacity_dollars)
-        return self.limit - total.dollars(self.prices)
+        before = replace(self._before_pass, capacity_dollars=self._total.capacity_dollars)
+        return self.limit - before.dollars(self.prices) - self.cost(write_units, read_units)
+
+    def cost(self, write_units: int, read_units: int) -> float:
+        """Return the dollars that these units cost, with the writes repeated in each of the keyspace's Regions."""
+        return Spent(write_units, read_units).dollars(self.prices) + write_units * self.replica_unit_price
 
     def limit_reached_error(self) -> PausedError:
         return self._paused(f"{self._playbook.keyspace} has reached, or with its next rows would pass,")
@@ -169,7 +174,7 @@ class CostLimiter:
         self.release(unit_id)
         self._write_units += counts[Count.WRITE_UNITS]
         self._read_units += counts[Count.READ_UNITS]
-        cost = self._cost(counts[Count.WRITE_UNITS], counts[Count.READ_UNITS])
+        cost = self.spending.cost(counts[Count.WRITE_UNITS], counts[Count.READ_UNITS])
         if cost and counts[Count.READ]:
             self._cheapest_row = min(cost / counts[Count.READ], self._cheapest_row or math.inf)
         if cost or counts[Count.READ]:
@@ -182,8 +187,6 @@ class CostLimiter:
     def _dollars_left(self) -> float:
         return self.spending.dollars_left(self._write_units, self._read_units)
 
-    def _cost(self, write_units: int, read_units: int) -> float:
-        return Spent(write_units, read_units).dollars(self.spending.prices)
-
     def _row_cost(self, task: Task) -> float:
-        return self._row_costs.get(task, max(self._cost(_MAX_UNITS_PER_ROW, 0), self._cost(0, _MAX_UNITS_PER_ROW)))
+        cost = self.spending.cost
+        return self._row_costs.get(task, max(cost(_MAX_UNITS_PER_ROW, 0), cost(0, _MAX_UNITS_PER_ROW)))

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from migrate.config.choices import Mode
+from migrate.config.playbook import Playbook, TableSettings
 from migrate.cql.ddl import comment
 from migrate.cql.schema import Keyspace, Schema, Table, UserType
+from migrate.keyspaces.multi_region import gets_ttl_by_default, regions_at_creation
 from migrate.keyspaces.nearest_supported import nearest_name, nearest_table, nearest_type
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
 from migrate.keyspaces.rewrite import (
@@ -29,6 +32,22 @@ class TargetKeyspace:
     ttl_on: set[str] = field(default_factory=set)  # the tables, named as above, for which the playbook turns TTL on
     timestamps_on: set[str] = field(default_factory=set)  # likewise for client-side timestamps
     regions: tuple[str, ...] = ()  # empty unless it is created as a multi-Region keyspace
+
+    def follow(self, playbook: Playbook, filled_from: Mapping[str, str]) -> None:
+        """Take the Regions and the permanent settings that a playbook asks for.
+
+        `filled_from` gives the source table of each table, which differs for a lookup.
+        """
+        self.regions = regions_at_creation(playbook)
+        for name, table in self.tables.items():
+            source = filled_from.get(name, name)
+            if table.has_counters:
+                continue
+            if playbook.regions and gets_ttl_by_default(playbook, table, source, name):
+                self.ttl_on.add(name)
+            mode = playbook.tables.get(source, TableSettings()).mode or playbook.mode
+            if playbook.regions or mode is Mode.DUAL_WRITES:
+                self.timestamps_on.add(name)
 
     def settings_on(self, table: str) -> list[str]:
         """Return the permanent settings that the playbook turns on for a table, as CQL and Terraform name them."""

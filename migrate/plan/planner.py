@@ -56,7 +56,16 @@ def _untransformed(playbook: Playbook, source: Table) -> TablePlan:
         place = playbook.where("tables", source.name, "unknown_ttl")
         raise InputError(f"{place}: {source.name} has no default TTL. Set unknown_ttl to none or row.")
     mode, unknown_ttl = settings.mode or playbook.mode, settings.unknown_ttl or playbook.unknown_ttl
-    return TablePlan(source, source, (), mode, unknown_ttl, playbook.settle_seconds, secrets=playbook.origin.secrets)
+    return TablePlan(
+        source,
+        source,
+        (),
+        mode,
+        unknown_ttl,
+        playbook.settle_seconds,
+        multi_region=bool(playbook.regions),
+        secrets=playbook.origin.secrets,
+    )
 
 
 def _plans(playbook: Playbook, plan: TablePlan, names: set[str]) -> Iterator[TablePlan]:

@@ -47,6 +47,7 @@ class TablePlan:
     unknown_ttl: UnknownTtl | None = None
     settle_seconds: float = 60
     lookup: str | None = None  # if the target is a lookup table, its name in the playbook
+    multi_region: bool = field(default=False, kw_only=True)  # If so, the target keeps a timestamp for every cell.
     # The playbook's variables whose names suggest a secret. A transform's options may hold them.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
 
@@ -72,7 +73,7 @@ class TablePlan:
 
     @property
     def meter(self) -> RowMeter:
-        return RowMeter(self.target, self.client_timestamps)
+        return RowMeter(self.target, self.client_timestamps or self.multi_region)
 
     @cached_property
     def steps(self) -> tuple[TransformStep, ...]:

@@ -25,7 +25,7 @@ class Options:
     partition_write_units: int = limits.PARTITION_WRITE_UNITS
     connection_requests: int = limits.CONNECTION_REQUESTS
     ddl_seconds: float = 1.0
-    long_ddl_seconds: float | None = None  # how long pre-warming takes; None uses `ddl_seconds`
+    long_ddl_seconds: float | None = None  # for pre-warming and adding a Region; None uses `ddl_seconds`
     range_delete_seconds: float = 0.0
     stream_delay_seconds: float = 0.2  # how long a change takes to appear in its stream
     shard_records: int = 5_000  # how many records make a stream's shards close

@@ -38,6 +38,11 @@ def show_assess(result: AssessResult, workspace: Workspace) -> None:
     else:
         say(f"  Monthly:      {money(monthly.on_demand)} on demand, {money(monthly.provisioned)} provisioned")
     say(f"  Copy, verify: {money(assessment.one_off.total)}")
+    if orders := assessment.region_orders:
+        say(
+            f"  Multi-Region: {money(orders.before_copy)} to copy, or {money(orders.after_copy)} with add_regions: "
+            "after_copy"
+        )
     if (offloaded := assessment.total("offloaded_bytes")).value:
         say(f"  In S3:        {size(offloaded)}, which is not in these costs")
     faster = f", or {period(raised.seconds)} pre-warmed at raised quotas" if usual.seconds.value > 600 else ""

@@ -27,6 +27,7 @@ def assessment_json(assessment: Assessment) -> dict[str, Any]:
             "dual_writes_extra": _monthly(assessment.dual_writes),
             "age_out": age_out and vars(age_out) | _figures(2, saving=age_out.saving),
             "multi_region": assessment.multi_region and _monthly(assessment.multi_region),
+            "add_regions": assessment.region_orders and _figures(2, **vars(assessment.region_orders)),
         },
         "copy": {
             **_figures(0, write_units=assessment.total("backfill_write_units"), disk_bytes=assessment.disk_bytes),

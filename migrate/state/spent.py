@@ -16,10 +16,11 @@ class Spent:
     write_units: int = 0
     read_units: int = 0
     capacity_dollars: float = 0  # for pre-warming, and for the time on provisioned load capacity
+    replica_dollars: float = 0  # for the writes as the other Regions of a multi-Region keyspace bill them
 
     def dollars(self, prices: Prices) -> float:
         requests = (self.write_units * prices.million_writes + self.read_units * prices.million_reads) / 1e6
-        return requests + self.capacity_dollars
+        return requests + self.capacity_dollars + self.replica_dollars
 
 
 def read_spent(folder: Path) -> Spent:
@@ -28,7 +29,8 @@ def read_spent(folder: Path) -> Spent:
         saved = json.loads(path.read_bytes())
         if saved["version"] > VERSION:
             raise StoredFileError(path, "was written by a later release. Upgrade keyspaces-migrate.")
-        return Spent(int(saved["write_units"]), int(saved["read_units"]), float(saved.get("capacity_dollars", 0)))
+        dollars = (float(saved.get(key, 0)) for key in ("capacity_dollars", "replica_dollars"))
+        return Spent(int(saved["write_units"]), int(saved["read_units"]), *dollars)
     except FileNotFoundError:
         return Spent()
     except (ValueError, KeyError, TypeError):

@@ -8,7 +8,7 @@ driver or numpy.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,7 @@ from migrate.assess.table_estimate import TableInputs
 from migrate.assess.write_freeze import USUAL_WORKERS, ReadLimits
 from migrate.config.choices import EngineName
 from migrate.config.endpoint import Endpoint
+from migrate.config.playbook import load_playbook
 from migrate.config.workload import TableWorkload, Workload, load_workload
 from migrate.cql.catalog import load_schema
 from migrate.cql.schema import Schema
@@ -143,6 +144,12 @@ def assess(
 
     suggestions = review.suggestions
     on_target = _on_target(suggestions, account.quotas)
+    for suggestion in suggestions:
+        with suppress(InputError):  # There is no playbook yet, or it cannot be read.
+            playbook = load_playbook(_playbook_path(directory, suggestion))
+            on_target[suggestion.keyspace.name].follow(
+                playbook, {plan.short_name: plan.source.name for plan in suggestion.plans}
+            )
     outlook = Outlook(
         {f"{home}.{name}": table for home, each in on_target.items() for name, table in each.tables.items()},
         [plan for each in suggestions for plan in each.plans],
@@ -156,11 +163,15 @@ def assess(
     for name, text in (("target.cql", target_cql(on_target)), ("target.tf", terraform(on_target))):
         _write_unless_kept(result, workspace, directory / name, text, _IN_USE if in_use else None)
     for suggestion in suggestions:
-        path = directory / "playbooks" / f"{file_name(suggestion.keyspace.name)}.yaml"
+        path = _playbook_path(directory, suggestion)
         edited = _EDITED if path.is_file() and not is_unedited(path.read_bytes()) else None
         text = suggested_playbook_text(suggestion, source, target, options.workload)
         _write_unless_kept(result, workspace, path, text, _IN_USE if suggestion.keyspace.name in in_use else edited)
     return result
+
+
+def _playbook_path(directory: Path, suggestion: PlaybookSuggestion) -> Path:
+    return directory / "playbooks" / f"{file_name(suggestion.keyspace.name)}.yaml"
 
 
 def _assess_with_remedies(
@@ -234,6 +245,8 @@ def assess_playbook(migration: Migration, report: Path | None = None) -> AssessR
         playbook.write_units,
         acknowledged,
         _read_limits(migration),
+        target_regions=playbook.regions,
+        add_regions=playbook.add_regions,
     )
     outlook = Outlook({plan.name: plan.target for plan in plans}, plans, assessment.acknowledged)
     result = AssessResult(assessment, outlook, _describe(migration.source), None, _errors(sampled))

@@ -31,6 +31,7 @@ from migrate.state.rows import REJECTS
 from migrate.state.units import COPY, Receipt, Task
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent
+from migrate.steps.shared.regions import begin_next_region
 from migrate.steps.shared.startup import open_transfer
 from migrate.steps.shared.writing import finish_writing, open_gate
 from migrate.target.actions import dollars
@@ -62,6 +63,7 @@ def copy(migration: Migration, *, fraction: float = 1) -> CopyResult:
             with _load_capacity(migration, transfer) as (raised, capacity_problems):
                 tables = _copy_tables(migration, raised, gate, permits, fraction)
             throttling = _explain_throttling(transfer, throttles_before, loading_began)
+    begin_next_region(migration)  # only now, because Keyspaces takes no change of capacity while it adds one
     return CopyResult(tables, fraction, time.monotonic() - began, throttling, capacity_problems)
 
 

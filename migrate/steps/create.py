@@ -14,7 +14,7 @@ from migrate.config.playbook import Step
 from migrate.config.service_settings import MOST_TAGS, ON_DEMAND, ServiceSettings
 from migrate.cql.schema import Keyspace, UserType
 from migrate.errors import InputError
-from migrate.keyspaces.prices import list_prices
+from migrate.keyspaces.multi_region import check_regions, gets_ttl_by_default, refuse_own_keys, regions_at_creation
 from migrate.keyspaces.rewrite import DroppedFeature, dropped, type_ddl, types_in_order
 from migrate.plan.table_plan import TablePlan
 from migrate.plurals import counted
@@ -23,6 +23,7 @@ from migrate.state.created import record_created, was_created
 from migrate.state.journal import open_journal
 from migrate.state.life_cycle import State
 from migrate.steps.context import Migration
+from migrate.steps.shared.regions import add_regions, regions_are_due
 from migrate.target.actions import CqlAction, RefusedObject, dollars
 from migrate.target.catalog import DELETING, TableState, table_states, target_schema
 from migrate.target.ddl import send_keyspace, send_tables, send_types
@@ -30,7 +31,8 @@ from migrate.target.definitions import keyspace_statement, type_statement
 from migrate.target.mismatches import check_matches, same_values
 from migrate.target.records import TargetRecords
 from migrate.target.refusals import refusals, refused_objects
-from migrate.target.waiting import DDL_SECONDS, wait_active
+from migrate.target.regions import billed_prices, keyspace_regions, region_additions
+from migrate.target.waiting import DDL_SECONDS, list_names, wait_active
 
 
 @dataclass
@@ -42,6 +44,8 @@ class CreatePlan:
     types: list[list[CqlAction]] = field(default_factory=list)  # in batches, each of which depends only on earlier ones
     tables: list[CqlAction] = field(default_factory=list)
     changes: list[CqlAction] = field(default_factory=list)  # of settings, once the tables exist
+    regions: list[CqlAction] = field(default_factory=list)  # those to add now, after all the above
+    regions_after_copy: list[CqlAction] = field(default_factory=list)
     existing: list[str] = field(default_factory=list)
     dropped: list[DroppedFeature] = field(default_factory=list)
     states: dict[str, TableState] = field(default_factory=dict)  # of the tables as they will be, by name
@@ -49,7 +53,7 @@ class CreatePlan:
     @property
     def statements(self) -> list[CqlAction]:
         types = [each for batch in self.types for each in batch]
-        return [*filter(None, [self.keyspace]), *types, *self.tables, *self.changes]
+        return [*filter(None, [self.keyspace]), *types, *self.tables, *self.changes, *self.regions]
 
 
 def create(migration: Migration, *, dry_run: bool = False, deadline: float = DDL_SECONDS) -> CreateResult:
@@ -65,6 +69,10 @@ def create(migration: Migration, *, dry_run: bool = False, deadline: float = DDL
     refused = plan.refused + ([] if dry_run else _create_objects(migration, plan, deadline))
     refused_names = {each.name for each in refused}
     changes = [each for each in plan.changes if each.subject not in refused_names]
+    refused_settings = [] if dry_run else _change_settings(migration, changes, deadline)
+    # A table that is missing a setting could not be given TTL once it has another Region.
+    if migration.playbook.regions and target.capabilities.managed and not dry_run and not refused_settings:
+        add_regions(migration, plan.regions)
     return CreateResult(
         keyspace,
         dry_run,
@@ -72,7 +80,7 @@ def create(migration: Migration, *, dry_run: bool = False, deadline: float = DDL
         created=[each.subject for each in plan.tables if each.subject not in refused_names],
         existing=plan.existing,
         refused=refused,
-        refused_settings=[] if dry_run else _change_settings(migration, changes, deadline),
+        refused_settings=refused_settings,
         dropped=plan.dropped,
         changes={each.target.full_name: found for each in plans if (found := each.changes())},
     )
@@ -85,7 +93,9 @@ def plan_create(migration: Migration) -> CreatePlan:
     refused_names = {each.name for each in result.refused}
     if keyspace in refused_names:
         return result
+    regions, prices = _existing_regions(migration), billed_prices(target, playbook)
     plans = [plan for plan in migration.plans if plan.target.full_name not in refused_names]
+    plans = [replace(plan, multi_region=True) for plan in plans] if regions else plans
     present = _existing_tables(target, keyspace, migration.plans)
     live = _cut_over_tables(target, keyspace, present)  # The application owns these, so their settings are left alone.
     plans, in_use = (
@@ -99,7 +109,13 @@ def plan_create(migration: Migration) -> CreatePlan:
     found = target_schema(target, keyspace)
     unused_types, dropped_types = ([], []) if playbook.only_tables else _unused_types(migration.keyspace, target)
     batches = _missing_types(types_in_order([plan.target for plan in new], keyspace, unused_types), found)
-    result.keyspace = None if found else keyspace_statement(target, keyspace, playbook.tags)
+    result.keyspace = (
+        None if found else keyspace_statement(target, keyspace, playbook.tags, regions_at_creation(playbook))
+    )
+    if playbook.regions and not regions_are_due(migration):
+        result.regions_after_copy = region_additions(target, keyspace, playbook.regions, Step.COPY)
+    elif found or not regions_at_creation(playbook):
+        result.regions = region_additions(target, keyspace, playbook.regions, Step.CREATE)
     result.types = [[type_statement(each) for each in batch] for batch in batches]
     result.existing = [plan.target.full_name for plan in (*existing, *in_use)]
     result.states |= {name: present[name] for name in live}
@@ -109,17 +125,38 @@ def plan_create(migration: Migration) -> CreatePlan:
     quotas = account_quotas(target.endpoint) if any(each.prewarm for each in wanted.values()) else None
     for plan in plans:
         name, asked = plan.target.name, wanted[plan.name]
+        if plan.multi_region and not (regions and name in present):
+            by_default = gets_ttl_by_default(playbook, plan.target, plan.source.name, plan.short_name)
+            asked = asked.model_copy(
+                update={"enable_ttl": asked.enable_ttl or (by_default and target.capabilities.managed)}
+            )
         if name in present:
-            changes, state = existing_table(target, plan.target, asked, present[name])
+            changes, state = existing_table(target, plan.target, asked, present[name], prices)
             result.changes += changes
         else:
-            statement, state = new_table(target, plan, asked)
+            statement, state = new_table(target, plan, asked, prices)
             result.tables.append(statement)
         result.states[name] = state
-        result.changes += prewarm_actions(
-            plan, Step.CREATE, asked.prewarm, state, quotas, list_prices(target.endpoint.region)
-        )
+        result.changes += prewarm_actions(plan, Step.CREATE, asked.prewarm, state, quotas, prices)
     return result
+
+
+def _existing_regions(migration: Migration) -> tuple[str, ...]:
+    """Returns the Regions of the target's keyspace, if it has several. Refuses what rules out those of the playbook."""
+    playbook, target = migration.playbook, migration.target
+    if not target.capabilities.managed:
+        return ()
+    check_regions(playbook, target.endpoint.region)
+    regions = keyspace_regions(target, playbook.target_keyspace)
+    if regions or playbook.regions:
+        refuse_own_keys(playbook)
+    states = table_states(target, playbook.target_keyspace) if playbook.regions else {}
+    if encrypted := [name for name, state in states.items() if state.encryption_key]:
+        raise InputError(
+            f"{playbook.where('regions')}: {list_names(playbook.target_keyspace, encrypted)} has a customer managed "
+            "key, which a multi-Region table cannot have. Change it to an AWS owned key, or remove regions."
+        )
+    return regions
 
 
 def _cut_over_tables(target: Session, keyspace: str, present: Mapping[str, TableState]) -> set[str]:
@@ -144,7 +181,9 @@ def _wanted_settings(
     playbook = migration.playbook
     wanted = {plan.name: service_settings_of(playbook, plan) for plan in plans}
     if not migration.target.capabilities.managed:
-        asked = sorted({key for each in wanted.values() for key in each.asked})
+        asked = sorted(
+            {key for each in wanted.values() for key in each.asked} | ({"regions"} if playbook.regions else set())
+        )
         if (
             asked and not migration.source.capabilities.managed
         ):  # Nobody expects them in a move from Keyspaces to Cassandra.

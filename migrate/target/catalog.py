@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -35,6 +36,7 @@ class TableState:
     recovery: bool = False
     stream: str | None = None  # the view type of its change stream, if it has one
     default_ttl: int = 0
+    replicating: bool = False  # whether it is UPDATING because its keyspace is getting another Region
 
     @property
     def write_units(self) -> int | None:
@@ -43,8 +45,8 @@ class TableState:
 
     @property
     def usable(self) -> bool:
-        """Whether rows can be read and written. Pre-warming can take hours, and does not get in the way of that."""
-        return self.status == ACTIVE or (self.status == UPDATING and self.warming)
+        """Whether rows can be read and written. Pre-warming and adding a Region take hours, and allow that."""
+        return self.status == ACTIVE or (self.status == UPDATING and (self.warming or self.replicating))
 
     @property
     def settled(self) -> bool:
@@ -59,7 +61,24 @@ def table_states(session: Session, keyspace: str) -> dict[str, TableState]:
         return {name: TableState(ACTIVE, ids[name], default_ttl=default_ttls.get(name, 0)) for name in ids}
     rows = session.query("SELECT * FROM system_schema_mcs.tables WHERE keyspace_name = %s", [keyspace])
     on_aws = session.endpoint.on_aws
-    return {row["table_name"]: _service_state(row, on_aws) for row in rows if row["status"] != "DELETED"}
+    states = {row["table_name"]: _service_state(row, on_aws) for row in rows if row["status"] != "DELETED"}
+    updating = {name: state for name, state in states.items() if state.status == UPDATING and not state.warming}
+    if updating:
+        with suppress(RefusedError):  # A login for one Region need not be allowed to ask.
+            if unfinished_regions(session, keyspace):
+                states |= {name: replace(state, replicating=True) for name, state in updating.items()}
+    return states
+
+
+def unfinished_regions(session: Session, keyspace: str) -> dict[str, str]:
+    """Return the status, in words, of each Region in which a multi-Region keyspace is not ACTIVE."""
+    rows = session.query("SELECT * FROM system_multiregion_info.keyspaces WHERE keyspace_name = %s", [keyspace])
+    return {
+        row["region"]: row["status"].lower()
+        + (f" ({done})" if (done := row.get("tables_replication_progress")) else "")
+        for row in rows
+        if row["status"].upper() != ACTIVE
+    }
 
 
 def _default_ttls(session: Session, keyspace: str) -> dict[str, int]:

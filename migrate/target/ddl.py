@@ -17,11 +17,13 @@ from migrate.config.playbook import Step
 from migrate.cql.schema import Table, UserType
 from migrate.errors import IncompleteError
 from migrate.keyspaces.limits import CONCURRENT_DDL
+from migrate.keyspaces.multi_region import NO_LATER_TTL
 from migrate.plan.table_plan import TablePlan
 from migrate.target import settings
 from migrate.target.actions import CqlAction, RefusedObject
 from migrate.target.catalog import ACTIVE, DELETING, table_states
 from migrate.target.definitions import drop_statement, keyspace_statement, table_statement, type_statement
+from migrate.target.regions import keyspace_regions
 from migrate.target.waiting import DDL_SECONDS, LONG_DDL_SECONDS, gave_up_waiting, list_names, polls, wait_active
 
 
@@ -273,7 +275,10 @@ def enable_ttl(session: Session, table: Table, deadline: float = DDL_SECONDS) ->
     if wait_active(session, table.keyspace, [table.name], deadline)[table.name].ttl_enabled:
         return
     for answer in send_changes(session, [settings.turn_ttl_on(table, Step.COPY)], deadline).values():
+        advice = "Let the target's login alter the table (`check` prints the IAM policy)."
+        if keyspace_regions(session, table.keyspace):
+            advice = f"{NO_LATER_TTL}. Set `enable_ttl: true` for it, start it over with `reset --table`, and copy it."
         raise IncompleteError(
             f"{table.full_name} needs TTL for its expiring cells, and the target refused to turn it on: "
-            f"{answer.rstrip('.')}. Let the target's login alter the table (`check` prints the IAM policy)."
+            f"{answer.rstrip('.')}. {advice}"
         )

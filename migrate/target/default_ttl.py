@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 
 from migrate.cluster.session import Session
 from migrate.errors import IncompleteError
+from migrate.keyspaces.multi_region import NO_LATER_TTL
 from migrate.plan.table_plan import TablePlan
 from migrate.target.actions import CqlAction
 from migrate.target.catalog import DELETING, TableState, table_states
 from migrate.target.ddl import send_changes
+from migrate.target.regions import keyspace_regions
 from migrate.target.settings import default_ttl_words, set_default_ttl
 
 
@@ -39,6 +41,11 @@ def fix_default_ttls(session: Session, plans: Sequence[TablePlan], notify: Calla
     if refused := send_changes(session, changes):
         answers = [f"  {change.cql} It answered: {answer}" for change, answer in refused.items()]
         advice = "Let the target's login alter tables, or run each statement yourself. Then run this command again."
+        if keyspace_regions(session, changes[0].keyspace):
+            advice = (
+                f"{NO_LATER_TTL}. Change the source's default TTL back, or start each table over with `reset --table` "
+                "and copy it."
+            )
         raise IncompleteError("\n".join(["The target refused to change a default TTL:", *answers, advice]))
 
 

@@ -62,7 +62,7 @@ def test_each_region_takes_every_write_and_stores_every_row(assessed):
 def test_prices_follow_the_region_and_can_be_overridden(assessed):
     assert assessed(target="keyspaces://eu-west-1")["costs"]["monthly"]["storage"] == 28.3
     assert assessed(region="eu-west-1", prices={"storage_gb_month": 1})["costs"]["monthly"]["storage"] == 100
-    assert "None are on file for sa-east-1" in assessed(region="sa-east-1")["costs"]["prices"]
+    assert "None are on file for eu-south-2" in assessed(region="eu-south-2")["costs"]["prices"]
 
 
 def test_a_total_with_an_unknown_part_is_only_a_bound(assessed):

@@ -90,7 +90,8 @@ def test_a_rollback_only_reads_the_service():
     policy = iam_policy(playbook(source="keyspaces://us-east-2", target="cassandra://cass-1"))
     assert allows(policy, "cassandra:Select", f"{SHOP}/table/orders")
     assert {action for each in policy["Statement"] for action in each["Action"] if "cassandra" in action} == {
-        "cassandra:Select"
+        "cassandra:Select",
+        "cassandra:SelectMultiRegionResource",
     }
 
 
@@ -108,3 +109,16 @@ def test_two_clusters_need_a_policy_only_for_a_bucket():
     policy = iam_policy(trial, buckets={"blobs"})
     assert allows(policy, "s3:ListBucket", "arn:aws:s3:::blobs")
     assert all(allows(policy, action, "arn:aws:s3:::blobs/shop/t/00") for action in ("s3:GetObject", "s3:PutObject"))
+
+
+def test_a_multi_region_keyspace_gets_the_twin_of_each_action_in_every_region():
+    keys = {"regions": ["us-east-2", "eu-west-1"], "tags": {"a": "b"}, "protect": {"drill": True}}
+    policy, abroad = iam_policy(playbook(**keys), account="111122223333"), SHOP.replace("us-east-2", "eu-west-1")
+    twins = [f"{each}MultiRegionResource" for each in ("Alter", "Create", "Drop", "Modify", "Select", "Tag")]
+    for action in (*twins, "RestoreMultiRegionTable", "Create", "Modify"):
+        assert all(allows(policy, f"cassandra:{action}", f"{each}/table/t") for each in (SHOP, abroad))
+        assert not allows(policy, f"cassandra:{action}", f"{abroad}s/table/t")
+    assert allows(policy, "cassandra:AlterMultiRegionResource", f"{abroad}/")
+    role = "replication.cassandra.amazonaws.com/AWSServiceRoleForKeyspacesReplication"
+    assert allows(policy, "iam:CreateServiceLinkedRole", f"arn:aws:iam::111122223333:role/aws-service-role/{role}")
+    assert "MultiRegion" not in str(iam_policy(playbook()))

@@ -7,6 +7,7 @@ from migrate.cql.script import read_script
 from migrate.keyspaces.rules import check_schema, refusal
 from migrate.keyspaces.target import target_cql, target_schema
 from migrate.keyspaces.terraform import terraform
+from migrate.steps.assess import AssessOptions, assess
 from tests.support.corpus import on_each_corpus
 from tests.support.nodes import drop_keyspaces
 
@@ -135,3 +136,15 @@ def test_terraform_leaves_to_cql_what_the_provider_refuses():
     text = terraform(target_schema(schema))
     assert len(hcl2.loads(text)["resource"]) == 1
     assert all(f"# Create k.{name} from target.cql" in text for name in "abc")
+
+
+def test_assess_writes_the_settings_of_the_playbook_as_the_user_has_edited_it(tmp_path):
+    (tmp_path / "k.cql").write_text("CREATE TABLE k.t (k int PRIMARY KEY, v int);")
+    (tmp_path / "playbooks").mkdir()
+    (tmp_path / "playbooks" / "k.yaml").write_text(
+        "{source: 'cassandra://127.0.0.1', keyspace: k, regions: [us-east-2, eu-west-1]}"
+    )
+    assess(AssessOptions(schema=[tmp_path / "k.cql"]), tmp_path)
+    text, script = (tmp_path / "target.tf").read_text(), (tmp_path / "target.cql").read_text()
+    assert all(each in text for each in ("client_side_timestamps {", "ttl {", '["us-east-2", "eu-west-1"]'))
+    assert "'eu-west-1': '3'" in script and "'client_side_timestamps': {'status': 'enabled'}" in script

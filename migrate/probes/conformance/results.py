@@ -98,6 +98,13 @@ PROBES = (
         REFUSED,
         lambda client: outcome(client.run, "SELECT * FROM system_schema_mcs.autoscaling"),
     ),
+    Probe(
+        "status of a keyspace's Regions",
+        ACCEPTED,
+        lambda client: outcome(
+            client.run, f"SELECT * FROM system_multiregion_info.keyspaces WHERE keyspace_name = '{client.keyspace}'"
+        ),
+    ),
     Probe("words for a missing table", "unconfigured table ks.absent", _unconfigured),
     unconfirmed(Probe("versions of the protocol", [3, 4], _versions)),
     unconfirmed(Probe("kinds of compression", [], lambda client: client.supported().get("COMPRESSION", []))),

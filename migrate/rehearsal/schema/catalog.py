@@ -65,11 +65,15 @@ class SchemaCatalog:
         self.tables: dict[tuple[str | None, str], TableEntry] = {}
         self.keyspace_settings: dict[str, ObjectSettings] = {}
         self.pending: dict[ObjectKey, str] = {}  # the status of each object that is not ACTIVE
-        self.long_changes: set[ObjectKey] = set()  # the tables among those that are being pre-warmed
+        self.long_changes: set[ObjectKey] = set()  # those among them that are being pre-warmed, or getting a Region
+        self.new_regions: dict[str, list[str]] = {}  # by keyspace, the Regions that its last ALTER added
         self._lock = asyncio.Lock()
 
     def status(self, key: ObjectKey) -> str:
         return self.pending.get(key, ACTIVE)
+
+    def regions_being_added(self, keyspace: str) -> list[str]:
+        return self.new_regions[keyspace] if ObjectKey("KEYSPACE", keyspace) in self.long_changes else []
 
     def exists(self, key: ObjectKey) -> bool:
         keyspace = self.schema.keyspaces.get(key.keyspace)

@@ -30,6 +30,7 @@ from migrate.keyspaces.rules.request_checks import WAIT_FOR_DDL
 from migrate.rehearsal.options import Options
 from migrate.rehearsal.protocol import replies
 from migrate.rehearsal.protocol.replies import ClientReply, RefusalError
+from migrate.rehearsal.schema import regions
 from migrate.rehearsal.schema.catalog import (
     ACTIVE,
     CREATING,
@@ -116,6 +117,8 @@ class StatusTransitions:
         pending = self._catalog.pending
         if key in pending:
             raise RefusalError(*request_checks.not_ready(f"The {key} is {pending[key]}. Wait until it is ACTIVE"))
+        if self._catalog.regions_being_added(key.keyspace):
+            raise RefusalError(*request_checks.not_ready(f"A Region is being added to {key.keyspace}"))
         if len(pending) >= limits.CONCURRENT_DDL:
             raise RefusalError(f"At most {limits.CONCURRENT_DDL} DDL operations can be under way at once", WAIT_FOR_DDL)
         if status == RESTORING and list(pending.values()).count(RESTORING) >= limits.CONCURRENT_RESTORES:
@@ -156,6 +159,7 @@ class SchemaChanges:
         self._checker, self._catalog, self._backend, self._date = checker, checker.catalog, backend, date
         self._start = StatusTransitions(checker.catalog, delayed, options).start
         self._account = AccountQuotas(checker)
+        self._region = options.region
 
     async def run(self, statement: s.SchemaChange, outline: str) -> ClientReply:
         keyspace = _keyspace_of(statement)
@@ -165,7 +169,8 @@ class SchemaChanges:
         match statement:
             case s.CreateKeyspace(name, options, if_not_exists):
                 create = self._ddl_step(rewrite.keyspace_ddl(name, ONE_REPLICA))
-                save = self._save_step(keyspace_id(name), _keyspace_settings(ObjectSettings(), options))
+                regions.check_own_region(settings := _keyspace_settings(ObjectSettings(), options), self._region)
+                save = self._save_step(keyspace_id(name), settings)
                 return await self._create(ObjectKey("KEYSPACE", name), if_not_exists, _in_sequence(save, create))
             case s.CreateType(name, fields, if_not_exists):
                 key = self._key("TYPE", name, (type for _, type in fields))
@@ -208,6 +213,8 @@ class SchemaChanges:
         return await self._create(key, statement.if_not_exists, partial(self._make_table, key, table, settings))
 
     async def _make_table(self, key: ObjectKey, table: Table, settings: ObjectSettings) -> None:
+        if self._catalog.keyspace_settings[key.keyspace].replication:
+            settings = regions.replicated(settings)
         self._account.reserve_capacity(key, settings)
         await self._ddl_step(ddl.create_table(rewrite.target_table(table, key.keyspace)))()
         await self._catalog.refresh(key.keyspace)
@@ -244,9 +251,15 @@ class SchemaChanges:
         settings = _keyspace_settings(self._catalog.keyspace_settings[name], statement.options)
         if statement.tags:
             settings = self._tagged(settings, statement.tags, outline)
-        return await self._start(
-            ObjectKey("KEYSPACE", name), UPDATING, later=self._save_step(keyspace_id(name), settings)
-        )
+        tables = [each for each in self._catalog.tables.values() if each.table.keyspace == name]
+        added = regions.added_regions(self._catalog.keyspace_settings[name], statement.options, self._region, tables)
+        if added and (busy := next((key for key in self._catalog.pending if key.keyspace == name), None)):
+            raise RefusalError(*request_checks.not_ready(f"The {busy} is not ACTIVE"))
+        if added:
+            self._catalog.new_regions[name] = added
+        steps = [self._save_step(each.id, regions.replicated(each.settings)) for each in tables if added]
+        save = _in_sequence(*steps, self._save_step(keyspace_id(name), settings))
+        return await self._start(ObjectKey("KEYSPACE", name), UPDATING, later=save, long=bool(added))
 
     async def _alter_table(self, statement: s.AlterTable, outline: str) -> ClientReply:
         if statement.if_exists and (statement.table.keyspace, statement.table.name) not in self._catalog.tables:
@@ -283,9 +296,8 @@ class SchemaChanges:
         )  # A table that has had a default TTL keeps its TTL setting, even when the default is removed.
         after = altered_settings(before, options, quotas, now)
         _check_counters(entry.table, after)
-        multi_region = self._catalog.keyspace_settings[entry.table.keyspace].replication
-        if multi_region and after.is_enabled("ttl") and not entry.ttl_enabled:
-            raise RefusalError("TTL cannot be turned on for a multi-Region table", "Turn it on in CREATE TABLE.")
+        if self._catalog.keyspace_settings[entry.table.keyspace].replication:
+            regions.check_altered(entry, options, after)
         return after
 
     def _tagged(self, settings: ObjectSettings, change: s.AddTags | s.DropTags, outline: str) -> ObjectSettings:
@@ -340,9 +352,9 @@ def _keyspace_of(statement: s.SchemaChange) -> str | None:
 
 def _keyspace_settings(settings: ObjectSettings, options: s.Options) -> ObjectSettings:
     if inspection.strategy(replication := options.get("replication", {})) == "NetworkTopologyStrategy":
-        regions = {
+        replication = {
             "class": "org.apache.cassandra.locator.NetworkTopologyStrategy",
             **inspection.data_centres(replication),
         }
-        settings = replace(settings, replication=regions)
+        settings = replace(settings, replication=replication)
     return replace(settings, tags=settings.tags | options.get("tags", {}))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any
 from uuid import NAMESPACE_DNS, uuid1, uuid5
 
@@ -23,6 +24,7 @@ from migrate.cql.types import CqlType
 from migrate.rehearsal.protocol import replies
 from migrate.rehearsal.protocol.replies import ClientReply, ColumnSpecs, RefusalError
 from migrate.rehearsal.schema.catalog import CREATING, UPDATING, ObjectKey, SchemaCatalog, TableEntry
+from migrate.rehearsal.schema.regions import regions_of
 from migrate.rehearsal.schema.settings import OPERATIONS
 from migrate.rehearsal.statements.values import Values, compared_values, markers, term_bytes, value_bytes
 
@@ -51,6 +53,10 @@ _DEFINITIONS = {
     "system_schema_mcs.keyspaces": _KEYSPACES,
     "system_schema_mcs.tables": f"""status text, creation_time timestamp, latest_stream_arn text,
         custom_properties frozen<map<text, {_MAP}>>, cdc_specification {_MAP}, {_TABLES}""",
+    "system_multiregion_info.keyspaces": """keyspace_name text, region text, status text,
+        tables_replication_progress text, PRIMARY KEY (keyspace_name, region)""",
+    "system_multiregion_info.tables": """keyspace_name text, table_name text, region text, status text,
+        PRIMARY KEY (keyspace_name, table_name, region)""",
     "system_schema_mcs.columns": _COLUMNS,
     "system_schema_mcs.types": f"""status text, max_nesting_depth bigint, last_modified_timestamp timestamp,
         direct_referring_tables frozen<set<text>>, direct_parent_types frozen<set<text>>, {_TYPES}""",
@@ -144,6 +150,12 @@ class SystemRows:
         for keyspace in sorted(self.catalog.schema.keyspaces.values(), key=lambda keyspace: keyspace.name):
             entries = filter(None, (self.catalog.tables.get((keyspace.name, each)) for each in sorted(keyspace.tables)))
             match name.name:
+                case "keyspaces" if name.keyspace == "system_multiregion_info":
+                    yield from self._regions(keyspace.name)
+                case "tables" if name.keyspace == "system_multiregion_info":
+                    for entry, row in product(entries, self._regions(keyspace.name)):
+                        status = CREATING if row["status"] == "Creating" else self._table(entry)["status"]
+                        yield row | {"table_name": entry.table.name, "status": status}
                 # A keyspace has no status: it is ready once the service's own table lists it. Drivers read the other
                 # table once, straight after the CREATE.
                 case "keyspaces" if name.keyspace == "system_schema" or not self._is_creating(keyspace):
@@ -160,6 +172,20 @@ class SystemRows:
                     yield from (self._tags(keyspace.name, each.table.name, each.settings.tags) for each in entries)
                 case "autoscaling":
                     yield from map(_scaling, entries)
+
+    def _regions(self, keyspace: str) -> Iterator[SystemRow]:
+        """Yields a row for each Region of a keyspace that has several. The guide shows these statuses in this case."""
+        added = self.catalog.regions_being_added(keyspace)
+        present = regions_of(self.catalog.keyspace_settings[keyspace]) or [self.region] * bool(added)
+        for region in (each for each in present if each not in added):
+            yield {"keyspace_name": keyspace, "region": region, "status": "Updating" if added else "Active"}
+        for region in added:
+            yield {
+                "keyspace_name": keyspace,
+                "region": region,
+                "status": "Creating",
+                "tables_replication_progress": "0%",
+            }
 
     def _is_creating(self, keyspace: Keyspace) -> bool:
         return self.catalog.status(ObjectKey("KEYSPACE", keyspace.name)) == CREATING
@@ -195,7 +221,7 @@ class SystemRows:
             "keyspace_name": table.keyspace,
             "table_name": table.name,
             "id": entry.id,
-            "status": self.catalog.status(key),
+            "status": UPDATING if self.catalog.regions_being_added(table.keyspace) else self.catalog.status(key),
             "creation_time": int(entry.created_at * 1000),
             "custom_properties": properties,
             "cdc": settings.is_enabled("cdc_specification"),

@@ -22,7 +22,7 @@ from migrate.probes.scratch import LIVE, SCRATCH_PREFIX
 from migrate.results.check import CheckResult
 from migrate.state.files import DISK_BYTES_PER_ROW
 from migrate.state.life_cycle import State
-from migrate.steps.check.aws import aws_checks, buckets_of, capacity_checks
+from migrate.steps.check.aws import aws_checks, buckets_of, capacity_checks, region_checks
 from migrate.steps.check.live import check_live
 from migrate.steps.context import Migration
 from migrate.steps.shared.unknown_ttl import missing_ttl_choices
@@ -30,6 +30,7 @@ from migrate.target.catalog import table_states
 from migrate.target.default_ttl import default_ttl_mismatches
 from migrate.target.mismatches import check_matches
 from migrate.target.refusals import refused_objects
+from migrate.target.regions import keyspace_regions
 
 _LEAST_FREE_BYTES = 2**30
 _SERVICE_SKEW_SECONDS = 300.0  # the service refuses signatures and timestamps from further ahead
@@ -42,6 +43,7 @@ def check(migration: Migration, *, live: bool = False) -> CheckResult:
     errors: list[str] = []
     plans: list[TablePlan] = []
     partitions = 0
+    regions: tuple[str, ...] = ()
     try:
         plans = migration.plan(migration.keyspace)  # `migration.plans` would stop at the first mask
         tables = list({plan.source.name: plan.source for plan in plans}.values())  # lookups share theirs
@@ -60,9 +62,12 @@ def check(migration: Migration, *, live: bool = False) -> CheckResult:
     try:
         # `migration.target` checks that it is not the source, which it cannot do if the source is unreachable.
         target = migration.connect(endpoint, "target") if errors else migration.target
+        regions = keyspace_regions(target, playbook.target_keyspace)
         checks += connection_checks(target, _skew_limit(playbook, plans))
         if not errors:
             checks += _table_checks(migration, plans)
+            if all(each.status is not Status.FAILED for each in checks):
+                checks += region_checks(migration)
             if all(each.status is not Status.FAILED for each in checks):
                 checks += capacity_checks(migration)
     except IncompleteError as error:
@@ -82,7 +87,7 @@ def check(migration: Migration, *, live: bool = False) -> CheckResult:
     found, account = aws_checks(playbook, endpoint, plans)
     names = [plan.target.name for plan in plans] if playbook.only_tables else []
     scratch, mirror = SCRATCH_PREFIX if live else None, migration.workspace.mirror
-    policy = iam_policy(playbook, names, buckets_of(plans), account, scratch, mirror.url if mirror else None)
+    policy = iam_policy(playbook, names, buckets_of(plans), account, scratch, mirror.url if mirror else None, regions)
     return CheckResult(checks + found, errors, policy, evidence)
 
 

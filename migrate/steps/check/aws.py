@@ -12,14 +12,18 @@ from migrate.aws.quotas import applied_quotas, with_applied
 from migrate.capacity.plan import plan_capacity, service_settings_of
 from migrate.capacity.record import unrestored_capacity
 from migrate.cluster.health import Check, Status
-from migrate.config.endpoint import Endpoint
+from migrate.config.endpoint import DUAL_STACK_ONLY, Endpoint
 from migrate.config.playbook import Playbook
 from migrate.errors import InputError, MigrateError
+from migrate.keyspaces.multi_region import NO_LATER_TTL
+from migrate.keyspaces.prices import BY_REGION
 from migrate.keyspaces.quotas import Quotas, increase_command
 from migrate.load.buckets import Buckets
 from migrate.plan.table_plan import TablePlan
 from migrate.steps.context import Migration
 from migrate.steps.create import plan_create
+from migrate.target.regions import keyspace_regions
+from migrate.target.waiting import list_names
 
 
 def _metrics(cloudwatch: Any) -> object:
@@ -95,6 +99,42 @@ def _bucket_check(target: Endpoint, bucket: str) -> Check:
     except MigrateError as error:
         return report(Status.FAILED, str(error))
     return report(Status.OK, "Answers.")
+
+
+def region_checks(migration: Migration) -> Iterator[Check]:
+    """Checks the playbook's `regions` against the target, and says how far the keyspace has got with them."""
+    playbook, target = migration.playbook, migration.target
+    regions = keyspace_regions(target, playbook.target_keyspace)
+    if not target.capabilities.managed or not (regions or playbook.regions):
+        return
+    report = partial(Check, "target", "regions")
+    try:
+        planned = plan_create(migration)
+    except InputError as error:
+        yield report(Status.FAILED, str(error))
+        return
+    if unknown := [each for each in playbook.regions if each not in {*BY_REGION, *DUAL_STACK_ONLY, *regions}]:
+        yield report(Status.WARNING, f"Keyspaces is not known to be in {', '.join(unknown)}. Check the spelling.")
+    if unlisted := [each for each in regions if each not in playbook.regions]:
+        yield report(
+            Status.WARNING,
+            f"The keyspace is in {', '.join(unlisted)}, which the playbook's `regions` lacks. Add them there, so that "
+            "`assess` prices them and `cutover` waits for them.",
+        )
+    tables = {plan.target.name for plan in migration.plans if not plan.target.has_counters}
+    if without := [name for name, state in planned.states.items() if name in tables and not state.ttl_enabled]:
+        names = list_names(playbook.target_keyspace, without)
+        yield report(Status.WARNING, f"TTL is off in {names}, so an expiring cell would stop the copy. {NO_LATER_TTL}.")
+    settings = [service_settings_of(playbook, plan) for plan in migration.plans]
+    if any(capacity and capacity.provisioned for each in settings for capacity in (each.capacity, each.load_capacity)):
+        yield report(
+            Status.WARNING,
+            "AWS documents provisioned multi-Region tables only with auto scaling, so it may refuse fixed units. They "
+            "are billed in each Region, and must cover the writes of all Regions. On demand avoids both.",
+        )
+    listed = ", ".join(dict.fromkeys([*playbook.regions, *regions]))
+    later = " The others are added once every table is copied." if planned.regions_after_copy else ""
+    yield report(Status.OK, f"{listed}. Rows are written to {target.endpoint.region}.{later}")
 
 
 def capacity_checks(migration: Migration) -> Iterator[Check]:

@@ -24,6 +24,7 @@ from migrate.steps.shared.startup import recheck_plans
 from migrate.target.catalog import DELETING, table_states
 from migrate.target.default_ttl import default_ttl_mismatches
 from migrate.target.records import TargetRecords
+from migrate.target.regions import missing_regions
 from migrate.verify.passes import Passes
 from migrate.verify.rescan import changed_since_scan
 from migrate.verify.table_check import TableCheck
@@ -138,6 +139,11 @@ def target_has_no_unknown_table(attempt: CutoverAttempt, comparison: CutoverEvid
         yield f"{playbook.target_keyspace}.{name} is only on the target. {fix}, and give --ignore-table {quote(name)}"
 
 
+def every_region_is_ready(attempt: CutoverAttempt) -> Iterator[str]:
+    if missing := missing_regions(attempt.transfer.target, attempt.migration.playbook):
+        yield f"{missing}. Run `create`, which adds what is missing and waits for it"
+
+
 def default_ttls_match(attempt: CutoverAttempt, _: CutoverEvidence) -> Iterator[str]:
     plans = [attempt.current_plans[pair.name] for pair in attempt.transfer.pairs]
     for mismatch in default_ttl_mismatches(attempt.transfer.target, plans).values():
@@ -179,7 +185,11 @@ def _is_skipped(playbook: Playbook, table: str, skipped: set[str]) -> bool:
 Condition = Callable[[CutoverAttempt, CutoverEvidence], Iterator[str]]
 
 # The conditions are checked in this order, and their obstacles are shown in it.
-BEFORE_COMPARISON: list[Callable[[CutoverAttempt], Iterator[str]]] = [tables_exist_on_target, data_center_has_every_row]
+BEFORE_COMPARISON: list[Callable[[CutoverAttempt], Iterator[str]]] = [
+    tables_exist_on_target,
+    data_center_has_every_row,
+    every_region_is_ready,
+]
 AFTER_COMPARISON: list[Condition] = [
     rows_match,
     no_writes_were_counted,

@@ -38,6 +38,7 @@ from migrate.target.actions import Action, AwsAction, CqlAction
 from migrate.target.catalog import TableState, auto_scaling
 from migrate.target.ddl import send_changes
 from migrate.target.definitions import drop_statement
+from migrate.target.regions import billed_prices
 from migrate.target.waiting import wait_active
 
 
@@ -155,8 +156,9 @@ def plan_protect(
     ]
     scales = any(wanted.auto_scaling.read or wanted.auto_scaling.write for _, wanted in tables)
     quotas = account_quotas(endpoint) if scales else None
+    prices = billed_prices(migration.unchecked_target, playbook)
     for table, wanted in tables:
-        _plan_settings(list_prices(endpoint.region), result, table, wanted, states[table.name])
+        _plan_settings(prices, result, table, wanted, states[table.name])
         if table.name in loading:
             result.notes.append(f"The copy into {table.full_name} is unfinished, so any auto scaling has to wait.")
         else:

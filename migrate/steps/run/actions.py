@@ -42,6 +42,7 @@ def planned_actions(migration: Migration) -> list[Action]:
     if capacity:
         actions += capacity.after
         states |= {each.name: replace(states[each.name], capacity=each.after) for each in capacity.overrides}
+    actions += created.regions_after_copy if Step.COPY in steps or Step.SYNC in steps else []
     if Step.PROTECT in steps:
         migration.playbook.require("protect")
         actions += plan_protect(migration, names_of(migration.plans), states, playbook.protect).actions

@@ -26,6 +26,7 @@ from migrate.state.table_record import describe_changes
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent, admit, identity_of, refuse_other_identity, refuse_swapped_sides
 from migrate.steps.shared.locking import ask_sync_to_step_aside, locked_journal
+from migrate.steps.shared.regions import count_other_regions
 from migrate.target.catalog import TableState, table_states
 from migrate.target.mismatches import check_matches
 from migrate.target.waiting import wait_active
@@ -72,6 +73,7 @@ def prepare_transfer(migration: Migration, engine: Engine, intent: Intent) -> Tr
     for pair in pairs:
         refuse_other_identity(journal, pair.name, pair.identity, admitted.on_target, intent)
     check_matches(target, admitted.plans)
+    count_other_regions(migration)
     with journal.transaction():
         for pair in pairs:
             with journal.editing(pair.name) as record:

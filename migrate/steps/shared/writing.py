@@ -9,6 +9,7 @@ from migrate.load.unused_objects import remove_unused_objects
 from migrate.plan.table_plan import TablePlan
 from migrate.state.life_cycle import Event
 from migrate.steps.context import Migration
+from migrate.steps.shared.regions import begin_next_region
 from migrate.steps.shared.startup import recheck_plans
 from migrate.target.default_ttl import fix_default_ttls
 from migrate.verify.passes import Passes
@@ -35,6 +36,8 @@ def open_gate(migration: Migration, transfer: Transfer, command: str, event: Eve
 def finish_writing(migration: Migration, transfer: Transfer, gate: Gate, *, failed: bool) -> dict[str, TablePlan]:
     """Brings default TTLs in line and, unless the pass `failed`, removes offloaded objects whose rows are gone.
 
+    It also begins to add the next Region, if one is due.
+
     Returns the playbook's plans for the source as it is now.
     """
     plans = recheck_plans(migration, transfer)
@@ -42,4 +45,5 @@ def finish_writing(migration: Migration, transfer: Transfer, gate: Gate, *, fail
     fix_default_ttls(transfer.target, [plans[pair.name] for pair in written], transfer.notify)
     if not failed:
         remove_unused_objects(transfer, written, cut_over=bool(transfer.elsewhere))
+        begin_next_region(migration)
     return plans
