@@ -119,8 +119,7 @@ class Playbook(Document, ServiceSettings):
     regions: Regions = ()
     """Every AWS Region of a multi-Region keyspace, including the target's own. A Region cannot be removed."""
     add_regions: Annotated[AddRegions, one_of(AddRegions)] = AddRegions.BEFORE_COPY
-    """When the keyspace gets its other Regions. after_copy is cheaper, since only one Region bills the copy's
-    writes."""
+    """When the keyspace gets its other Regions. With after_copy, only one Region bills the copy's writes."""
     write_units: Annotated[Count | None, ChangeKind.LIMIT] = None
     """Write units a second, over all tables. Default: what the target can take."""
     read_units: Annotated[Count | None, ChangeKind.LIMIT] = None
