@@ -22,6 +22,7 @@ from migrate.steps.rollback import Rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.startup import prepare_transfer, start_engine
 from migrate.verify import undo_job
+from migrate.verify.net_changes import net_changes
 from migrate.verify.passes import Passes
 from migrate.verify.undo_job import UndoJob
 
@@ -108,8 +109,8 @@ def _restore(transfer: Transfer, gate: Gate, saved: list[SavedPass]) -> list[Tab
     known = {each.table for each in saved if each.knows_expiries}
     counts: dict[str, Counter[str]] = {each.table: Counter() for each in saved}
     notes: dict[str, list[str]] = {each.table: [] for each in saved}
-    for kind in (DELETED, OVERWRITTEN):  # a row that was overwritten and then deleted is in both
-        found = {each.table: parquet.read(journal.kept_files(each.task, kind), rows.SCHEMA) for each in saved}
+    for kind in (DELETED, OVERWRITTEN):
+        found = {each.table: net_changes(journal, each.task, kind) for each in saved}
         tasks, work = passes.queue(_RESTORE, found, rows.SCHEMA), []
         for task in tasks:
             pair = pairs[task.table]
