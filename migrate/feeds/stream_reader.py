@@ -181,9 +181,9 @@ class StreamReader:
 
     def _absorb_page(self, shard: Shard, began: float, page: Page, changes: Changes) -> None:
         shard.succeeded(began + (_POLL_SECONDS if page.at_tip else _BEHIND_SECONDS))
-        for record in page.records:
-            # An expiry is nobody's write, and goes on during a freeze.
-            changes.writes += record.get("origin") != "TTL"
+        # An expiry is nobody's write: it goes on during a freeze, and the other side expires its own copy.
+        for record in (each for each in page.records if each.get("origin") != "TTL"):
+            changes.writes += 1
             if not add_record(changes.tables[self.table.name], self.table, record):
                 self._gaps.append(f"has a record in {shard.id} whose partition key cannot be told exactly")
         if page.records:
