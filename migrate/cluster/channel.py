@@ -8,6 +8,7 @@ message can say exactly what went wrong.
 from __future__ import annotations
 
 import logging
+import selectors
 import socket
 import ssl
 from typing import Any
@@ -22,7 +23,16 @@ from migrate.config.secrets import without_secrets
 from migrate.errors import IncompleteError
 from migrate.wire.frames import HEADER, MAX_BODY_BYTES, RESPONSE, Frame, MalformedError, Opcode
 from migrate.wire.handshake import Handshake, LoginRequiredError
-from migrate.wire.messages import MAX_PAGE_ROWS, ErrorCode, RequestError, ResultKind, open_reply, parse_rows
+from migrate.wire.messages import (
+    MAX_PAGE_ROWS,
+    PAGE_SIZE_PROBE,
+    ErrorCode,
+    RequestError,
+    ResultKind,
+    halved_page_sizes,
+    open_reply,
+    parse_rows,
+)
 
 CONNECT_SECONDS = 4.0
 REQUEST_SECONDS = 60.0
@@ -53,6 +63,10 @@ class RefusedError(IncompleteError):
         return self.reply.code in INVALID_STATEMENT
 
 
+class LoginRefusedError(IncompleteError):
+    """The node refused the login. It also does so while it cannot read its roles from the other nodes."""
+
+
 class _OlderProtocolError(UnreachableError):
     """The node does not speak the version of the protocol that we tried."""
 
@@ -66,6 +80,7 @@ class Channel:
     def __init__(self, login: Login, role: str, address: Address, timeout: float = CONNECT_SECONDS) -> None:
         self.address = address
         self._login, self._role = login, role
+        self._page_rows = _PAGE_ROWS  # lowered when the node's guardrail refuses a page
         try:
             self._open(4, timeout)
         except _OlderProtocolError:
@@ -74,15 +89,25 @@ class Channel:
     def close(self) -> None:
         self._socket.close()
 
-    def query(self, cql: str) -> list[dict[str, Any]]:
-        """Return the rows of every page. Only a missing paging state ends them, since Keyspaces also sends empty
-        pages."""
+    def is_stale(self) -> bool:
+        """Whether the node has closed the connection since its last reply. Nothing else makes it send unasked."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._socket, selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    def query(self, cql: str, seconds: float | None = None) -> list[dict[str, Any]]:
+        """Return the rows of every page, for each of which the node has `seconds`.
+
+        Only a missing paging state ends the pages, since Keyspaces also sends empty ones.
+        """
         rows: list[dict[str, Any]] = []
         state = None
         while True:
-            message = messages.QueryMessage(cql, ConsistencyLevel.LOCAL_QUORUM, None, _PAGE_ROWS, state)
             try:
-                reply = self._ask(message)
+                self._socket.settimeout(seconds or REQUEST_SECONDS)
+                reply = self._page(cql, self._page_rows, state)
+                if _is_invalid(reply) and cql.lstrip()[:6].upper() == "SELECT" and self._lower_page_size():
+                    continue
             except OSError as error:
                 raise UnreachableError(_why_broken(error)) from None
             except MalformedError as error:
@@ -97,6 +122,16 @@ class Channel:
             rows += [dict(zip(reply.column_names, row, strict=True)) for row in reply.parsed_rows or ()]
             if not (state := reply.paging_state):
                 return rows
+
+    def _page(self, cql: str, rows: int, state: bytes | None = None) -> Any:
+        return self._ask(messages.QueryMessage(cql, ConsistencyLevel.LOCAL_QUORUM, None, rows, state))
+
+    def _lower_page_size(self) -> bool:
+        """Return whether the node refuses any page of our size and takes a smaller one, which is then used."""
+        refused = self._page_rows
+        taken = (rows for rows in halved_page_sizes(refused) if not _is_invalid(self._page(PAGE_SIZE_PROBE, rows)))
+        self._page_rows = next(taken, refused)
+        return self._page_rows < refused
 
     def _open(self, protocol: int, timeout: float) -> None:
         self.protocol = protocol
@@ -136,7 +171,7 @@ class Channel:
         sigv4 = self._login.endpoint.uses_sigv4
         advice = "the AWS credentials, the region and this machine's clock" if sigv4 else f"the user and {variable}"
         reason = without_secrets(error.message).rstrip(".")
-        return IncompleteError(f"{node} refused the login: {reason}. Check {advice}.")
+        return LoginRefusedError(f"{node} refused the login: {reason}. Check {advice}.")
 
     def _why_no_handshake(self, error: Exception) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
@@ -191,6 +226,10 @@ def decode(frame: Frame) -> Any:
         )
     except Exception as error:  # the driver raises many kinds of error, and their text can quote a cell
         raise MalformedError(f"decoding a reply failed with {type(error).__name__}") from error
+
+
+def _is_invalid(reply: Any) -> bool:
+    return isinstance(reply, messages.ErrorMessage) and reply.code == ErrorCode.INVALID
 
 
 def _why_not_connected(error: Exception, timeout: float) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from migrate.cluster.channel import Channel
 from migrate.cluster.session import Session
 from migrate.cluster.topology import LOCAL_ROW, NODES_AT_ONCE, Node
+from migrate.config.endpoint import Address
 from migrate.errors import IncompleteError
 
 T = TypeVar("T")
@@ -26,7 +27,18 @@ def _open_node(session: Session, node: Node) -> tuple[Channel, dict[str, Any]]:
     """Connect to exactly this node. Returns the connection, for the caller to close, and the row of `system.local`."""
     # Behind port mapping, a contact point can reach a node whose listed address leads nowhere, or to another node.
     known = (each.address for each in session.contacts if each.node and each.node.host_id == node.host_id)
-    channel = Channel(session.login, session.role, next(known, node.address))
+    address = next(known, node.address)
+    try:
+        return _open_at(session, node, address)
+    except IncompleteError:
+        if address != node.address:  # the node may have come back from a restart at a new address
+            with suppress(IncompleteError):
+                return _open_at(session, node, node.address)
+        raise
+
+
+def _open_at(session: Session, node: Node, address: Address) -> tuple[Channel, dict[str, Any]]:
+    channel = Channel(session.login, session.role, address)
     try:
         (local,) = channel.query(LOCAL_ROW)
         if str(local.get("host_id")) != node.host_id:

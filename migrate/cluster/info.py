@@ -1,10 +1,19 @@
 """What a worker needs to know in order to connect to a cluster."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from migrate.cluster.login import Login
 from migrate.config.capabilities import Capabilities
 from migrate.config.endpoint import Address, Endpoint
+
+
+class Member(NamedTuple):
+    """A node of the chosen data centre, with the address at which it answered, or else the one that is listed."""
+
+    host_id: str
+    address: Address
+    answered: bool
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,17 @@ class ClusterInfo:
     protocol: int  # the version of the native protocol
     data_center: str
     cluster_name: str
+    members: tuple[Member, ...] = ()  # none for Keyspaces, whose peers are not nodes
+    role: str = "cluster"  # "source" or "target", for messages
+
+    @property
+    def follows_members(self) -> bool:
+        """Whether a pool should use whichever nodes the data centre has at the time, and prefer replicas.
+
+        It does not if `nodes` has been replaced in order to read through certain nodes, nor before Cassandra 3.0.
+        """
+        whole = set(self.nodes) == {member.address for member in self.members if member.answered}
+        return whole and len(self.members) > 1 and self.release >= (3,)
 
     @property
     def endpoint(self) -> Endpoint:

@@ -50,6 +50,16 @@ class RangeError(IncompleteError):
     """One token range or list of keys keeps failing. The rest of the pass can go on."""
 
 
+class UnreadableRowsError(RangeError):
+    """A few rows of a token range cannot be read, and all its other rows have been. No other range is in doubt."""
+
+
+class InvalidRequestError(IncompleteError):
+    """The server takes the statement for wrong, or a guardrail forbids it. `reason` has the server's words."""
+
+    reason = ""
+
+
 class OutageError(IncompleteError):
     """A cluster stays unreachable, or keeps refusing our login. The whole pass must stop."""
 
@@ -68,6 +78,11 @@ class RetryPolicy:
         self._attempts = 0
         self._since: dict[frozenset[ErrorCode], float] = {}
 
+    @property
+    def failure_seconds(self) -> float:
+        """For how long one of the REQUEST_FAILURES is retried."""
+        return min(_FAILURE_SECONDS, self._seconds)
+
     def progressed(self) -> None:
         """Report a success, so that the time allowed for retries starts again."""
         self._since.clear()
@@ -78,6 +93,7 @@ class RetryPolicy:
         error_type: type[IncompleteError]
         if error.code in _OUTAGES:
             kind, seconds, error_type = _OUTAGES, self._seconds, OutageError
+            self._since.pop(REQUEST_FAILURES, None)  # a node that is on its way down or up also fails requests
             advice = "Bring back the nodes or replicas that are down, or add capacity (`check` tests them)"
             if isinstance(error, ThrottledReadError):
                 advice = "Raise the table's read capacity, or find what else is using it up"
@@ -88,12 +104,18 @@ class RetryPolicy:
             kind, seconds, error_type = REQUEST_FAILURES, _FAILURE_SECONDS, RangeError
             advice = "The server's log has the cause, which is often too many tombstones"
         else:
-            raise IncompleteError(f"Cannot {self._what}: {error}")
+            final = InvalidRequestError(f"Cannot {self._what}: {error}")
+            final.reason = error.message.rstrip(".")
+            raise final if error.code == ErrorCode.INVALID else IncompleteError(str(final))
         waited = self._clock.monotonic() - self._since.setdefault(kind, self._clock.monotonic())
         if waited > min(seconds, self._seconds):
             raise error_type(
                 f"Cannot {self._what}, after {waited:.0f} s of trying: {error.message.rstrip('.')}. {advice}."
             )
+        await self.back_off()
+
+    async def back_off(self) -> None:
+        """Sleep before the next attempt, for longer each time."""
         self._attempts += 1
         await self._clock.async_sleep(
             random.uniform(0.5, 1) * min(_FIRST_BACKOFF * 2 ** min(self._attempts, 10), _MAX_BACKOFF)

@@ -8,9 +8,10 @@ reply is overdue, is never used again.
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from ssl import SSLContext
 from typing import cast
@@ -24,6 +25,7 @@ BURST_REQUESTS = 128
 _BLOCKS = 2**15 // BURST_REQUESTS
 CONNECT_SECONDS = 10
 _REPLY_SECONDS = 15  # longer than Cassandra's own timeouts, so that a slow server can report its own error
+_OVERDUE = "no reply in time"
 _RESULT = int(Opcode.RESULT)
 
 
@@ -52,6 +54,13 @@ class Connection(asyncio.Protocol):
         for block in reversed(range(_BLOCKS)):
             self._free_blocks.put_nowait(block)
         self._prepared: dict[str, asyncio.Task[Prepared]] = {}
+        self._most_page_rows = 2**31 - 1  # lowered when the node's guardrail refuses a page
+        self._heard_at = 0.0
+
+    @property
+    def silent_seconds(self) -> float:
+        """For how long requests have been waiting without a byte from the node."""
+        return time.monotonic() - self._heard_at if self._bursts else 0.0
 
     @classmethod
     async def open(
@@ -104,7 +113,9 @@ class Connection(asyncio.Protocol):
         """
         block = await self._free_blocks.get()
         loop = asyncio.get_running_loop()
-        deadline = loop.call_later(_REPLY_SECONDS, self.close, f"no reply in {_REPLY_SECONDS} s")
+        deadline = loop.call_later(_REPLY_SECONDS, self.close, _OVERDUE)
+        if not self._bursts:
+            self._heard_at = time.monotonic()
         first = block * BURST_REQUESTS
         burst = _Burst(set(range(first, first + count)), keep_results, loop.create_future(), deadline, most_bytes)
         self._bursts[block] = burst
@@ -134,7 +145,40 @@ class Connection(asyncio.Protocol):
         self._prepared.clear()
 
     async def read(self, cql: str, read: ReadRequest) -> Rows:
-        """Run a SELECT, preparing it if need be, and return one page."""
+        """Run a SELECT, preparing it if need be, and return one page, which is smaller if a guardrail demands it."""
+        await self.prepare(cql)
+        while True:
+            if read.page_size > self._most_page_rows:
+                read = replace(read, page_size=self._most_page_rows)
+            try:
+                return await self._read(cql, read)
+            except RequestError as error:
+                error.overdue = self.failure == _OVERDUE
+                if error.code != ErrorCode.INVALID or not await self._lower_page_size(read.page_size):
+                    raise
+
+    async def every_page(self, cql: str, read: ReadRequest) -> list[Rows]:
+        """Read all the pages of a query, without retrying any."""
+        pages = [await self.read(cql, read)]
+        while (state := pages[-1].paging_state) is not None:
+            pages.append(await self.read(cql, replace(read, paging_state=state)))
+        return pages
+
+    async def _lower_page_size(self, refused: int) -> bool:
+        """Return whether the node refuses any page of this size and takes a smaller one, which is then the limit."""
+        for rows in messages.halved_page_sizes(refused):
+            try:
+                if rows <= self._most_page_rows:
+                    await self._read(messages.PAGE_SIZE_PROBE, ReadRequest(page_size=rows))
+                    if rows < refused:
+                        self._most_page_rows = min(rows, self._most_page_rows)
+                    return rows < refused
+            except RequestError as error:
+                if error.code != ErrorCode.INVALID:
+                    raise
+        return False
+
+    async def _read(self, cql: str, read: ReadRequest) -> Rows:
         body = messages.execute_body(await self.prepare(cql), read, self.version)
         try:
             with self._closing_if_malformed():
@@ -168,6 +212,7 @@ class Connection(asyncio.Protocol):
         self._fail_bursts()
 
     def data_received(self, data: bytes) -> None:
+        self._heard_at = time.monotonic()
         try:
             for fields in self._splitter.feed(self._unwrapper.feed(data) if self._unwrapper else data):
                 stream = fields[2]

@@ -18,6 +18,14 @@ _DEEPEST_TYPE = 200
 # The most rows that we ask for in one page. The engine's largest grant, and the write units that a worker may have in
 # flight, are derived from it.
 MAX_PAGE_ROWS = 5_000
+# A guardrail refuses a large page with the same code as a wrong statement. This one is right on every server, so
+# asking it for such a page tells the two apart.
+PAGE_SIZE_PROBE = "SELECT key FROM system.local"
+
+
+def halved_page_sizes(rows: int) -> list[int]:
+    """Return the sizes to try with PAGE_SIZE_PROBE, from `rows` down to one."""
+    return [rows >> shift for shift in range(rows.bit_length())]
 
 
 class ErrorCode(IntEnum):
@@ -53,6 +61,7 @@ class RequestError(Exception):
     """A request failed. Retry logic reads `code`, never the text."""
 
     alive: int | None = None  # for UNAVAILABLE, how many replicas the coordinator believes to be up
+    overdue = False  # for CONNECTION_LOST, whether we gave up on a read that the server had taken
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(code, message)

@@ -1,27 +1,54 @@
+import asyncio
 import pickle
 import socket
+import ssl
+import time
 import uuid
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 import trustme
+from cassandra.auth import PlainTextAuthProvider
 
 from migrate.cluster import channel, session
 from migrate.cluster.activity import read_activity, written_tables
 from migrate.cluster.channel import RefusedError
 from migrate.cluster.health import Status, connection_checks
+from migrate.cluster.pool import ConnectionPool
 from migrate.cluster.truncation import truncations
 from migrate.config.endpoint import Endpoint
 from migrate.errors import IncompleteError, InputError
 from migrate.rehearsal.local import NodeSpec, local_node
-from tests.support.nodes import started
+from migrate.wire.messages import ReadRequest
+from tests.support.future import integers_as_of
+from tests.support.nodes import Cassandra, driver_session, started
 from tests.support.sessions import connect, dead_port, serving
+from tests.support.trips import Trip, pick
 
 
 @pytest.fixture(scope="module")
 def secured():
-    with started(local_node(NodeSpec(password=True, tls=True, client_certificates=True))) as node:
+    """It also has guardrails, which bind only users other than `cassandra`, and gives up at 50 tombstones."""
+    limits = {"page_size_fail_threshold": 4000, "tombstone_warn_threshold": 50, "tombstone_failure_threshold": 50}
+    limits |= {"allow_filtering_enabled": False}
+    cheap_logins = ("-Dcassandra.auth_bcrypt_gensalt_log2_rounds=4",)
+    spec = NodeSpec(password=True, tls=True, client_certificates=True, yaml=limits, java_flags=cheap_logins)
+    with started(local_node(spec)) as node:
         yield node
+
+
+@pytest.fixture
+def secured_trip(secured, cli, target, keyspace_name, monkeypatch):
+    context = ssl.create_default_context(cafile=secured.certificates.ca)
+    context.load_cert_chain(secured.certificates.cert, secured.certificates.key)
+    monkeypatch.setenv("KEYSPACES_MIGRATE_SOURCE_PASSWORD", "cassandra")
+    login = PlainTextAuthProvider("cassandra", "cassandra")
+    with driver_session(secured, ssl_context=context, auth_provider=login, max_schema_agreement_wait=0) as driver:
+        trip = Trip(cli, Cassandra(secured.host, secured.port, driver), target, keyspace_name)
+        trip.source.create_keyspace(keyspace_name)
+        trip.playbook(source=secured.url, workers=1)
+        yield trip
 
 
 @pytest.fixture
@@ -62,12 +89,17 @@ def test_query_reads_every_page_and_keeps_parameters_as_text(source, keyspace, m
 def test_a_lost_connection_repeats_a_read_but_not_a_write(source, keyspace):
     source.session.execute(f"CREATE TABLE {keyspace}.t (k int PRIMARY KEY, n counter)")
     with connect(source.url) as connected:
-        connected._channel._socket.shutdown(socket.SHUT_RDWR)
+        connected._channel._socket.shutdown(socket.SHUT_WR)
+        connected._channel.is_stale = lambda: False  # as if it broke while the statement was on its way
         with pytest.raises(IncompleteError, match=r"Cannot reach the source .* closed the connection"):
             connected.query(f"UPDATE {keyspace}.t SET n = n + 1 WHERE k = 1")
         assert connected.query(f"SELECT * FROM {keyspace}.t") == []
-        connected._channel._socket.shutdown(socket.SHUT_RDWR)
+        connected._channel._socket.shutdown(socket.SHUT_WR)
+        connected._channel.is_stale = lambda: False
         assert connected.query(f"SELECT * FROM {keyspace}.t") == []
+        connected._channel._socket.shutdown(socket.SHUT_RDWR)  # a connection that was lost while idle holds nothing up
+        connected.query(f"UPDATE {keyspace}.t SET n = n + 1 WHERE k = 1")
+        assert connected.query(f"SELECT n FROM {keyspace}.t") == [{"n": 1}]
 
 
 def test_a_dead_contact_point_is_passed_over(source):
@@ -157,6 +189,62 @@ def test_a_wrong_ca(secured, tmp_path):
     trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
     with pytest.raises(IncompleteError, match="not trusted"):
         connect(str(replace(Endpoint.parse(secured.url), ca=tmp_path / "ca.pem")), "cassandra")
+
+
+def test_an_ordinary_user_works_within_the_guardrails(secured, secured_trip):
+    trip = secured_trip
+    trip.given(f"""
+        CREATE ROLE guarded WITH LOGIN = true AND PASSWORD = 'cassandra';
+        GRANT SELECT ON KEYSPACE {trip.keyspace} TO guarded;
+        CREATE TABLE ks.t (k int, c int, v int, PRIMARY KEY (k, c))""")
+    since = time.time()
+    trip.given("INSERT INTO ks.t (k, c) VALUES (1, 1) USING TTL 9000; INSERT INTO ks.t (k, c) VALUES (1, 2)")
+    url = str(replace(Endpoint.parse(secured.url), user="guarded"))
+    trip.playbook(source=url)
+    assert pick(trip.migrate()["t"], "rows_written", "rows_with_unknown_expiry") == (2, 0)
+    select = f"SELECT c FROM {trip.keyspace}.t"
+    assert [integers_as_of(trip.backend, select, int(since) + later) for later in (8990, 9060)] == [[1, 2], [2]]
+
+    async def largest_page(cluster_info):
+        with closing(ConnectionPool(cluster_info, 0)) as pool:
+            return await pool.read(select, ReadRequest(page_size=5000))
+
+    with connect(url, "cassandra") as connected:
+        assert asyncio.run(largest_page(connected.cluster_info)).count == 2
+        with pytest.raises(RefusedError, match="ALLOW FILTERING"):
+            connected.query(f"{select} WHERE v = 1 ALLOW FILTERING")
+
+
+def test_tombstones_hold_back_only_what_cannot_be_read_at_all(secured_trip):
+    trip = secured_trip
+    trip.given("""
+        CREATE TABLE ks.nested (k int, a text, b smallint, s int static, v int, PRIMARY KEY (k, a, b))
+            WITH CLUSTERING ORDER BY (a DESC, b ASC);
+        CREATE TABLE ks.expired (k int PRIMARY KEY, v int);
+        CREATE TABLE ks.stuck (k int, c tinyint, tags set<int>, PRIMARY KEY (k, c))""")
+    live = [(k, "x", 0) for k in range(2, 20)] + [(1, a, b) for a in ("é", "m", "a") for b in (-9, 130, 999)]
+    trip.fill("INSERT INTO ks.nested (k, a, b, s, v) VALUES (?, ?, ?, 7, 1)", live)
+    dead = [(a, b) for a in ("ü", "m") for b in range(70)]  # at the partition's start, and between two of its rows
+    trip.fill("DELETE FROM ks.nested WHERE k = 1 AND a = ? AND b = ?", dead)
+    trip.fill("INSERT INTO ks.expired (k, v) VALUES (?, 1) USING TTL 1", [(k,) for k in range(3, 400)])
+    trip.fill("INSERT INTO ks.expired (k, v) VALUES (?, 1)", [(k,) for k in range(3)])
+    rows = [(k, c) for k in range(20) for c in range(3)]
+    trip.fill("UPDATE ks.stuck SET tags = tags + {-1} WHERE k = ? AND c = ?", rows)
+    trip.fill("UPDATE ks.stuck SET tags = tags - ? WHERE k = 5 AND c = 1", [(set(range(60)),)])
+    time.sleep(1)
+    copied = trip.migrate(code=3)
+    assert [pick(copied[name], "complete", "rows_written") for name in ("nested", "expired")] == [(True, 27), (True, 3)]
+    assert trip.rows(trip.backend, "SELECT * FROM ks.nested") == sorted(((*key, 7, 1) for key in live), key=repr)
+    assert set(trip.rows(trip.backend, "SELECT k, c FROM ks.stuck")) == set(rows) - {(5, 1)}
+    (error,) = copied["stuck"]["errors"]
+    assert "the rows with k = 5 AND c = 1:" in error and "gc_grace_seconds" in error
+
+    trip.given("DELETE FROM ks.stuck WHERE k = 5 AND c = 1")
+    assert pick(trip("copy")["stuck"], "complete", "rows_written") == (True, 59)
+    trip.on(trip.backend, "UPDATE ks.nested SET s = 8 WHERE k = 1")  # statics that only a read by key can confirm
+    checked = trip("verify", "--repair", "--table", "nested", "--table", "stuck")
+    assert (checked["nested"]["repaired"], checked["stuck"]["source_rows"]) == (1, 59)
+    assert trip.on(trip.backend, "SELECT DISTINCT s FROM ks.nested WHERE k = 1") == [(7,)]
 
 
 @pytest.fixture

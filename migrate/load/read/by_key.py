@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from migrate.cql.kernels import Ints
 from migrate.keyspaces import limits
 from migrate.load.clauses import known_part, where
 from migrate.load.read.reader import PageSize, TableReader, read_units_at_once
+from migrate.load.read.walk import walk_partition
 from migrate.load.statements import RowBinder, Templates
 from migrate.state.counts import Counts
 from migrate.state.parquet import key_cells, read_key_list
@@ -116,6 +118,7 @@ class KeyReader:
         retries = RetryPolicy(f"read {side.label}", reader.worker.config.retry_seconds)
         bound = self._binders[part.static].bind(keys)
         results: _Results = {}
+        partition_keys, refused = keys[:, : len(side.table.partition_key)], []
         todo, size, at_once = places.tolist(), 0, _AT_ONCE
         while todo:
             if size > self._most_bytes and len(places) > _AT_ONCE:  # large rows have followed small ones
@@ -124,11 +127,13 @@ class KeyReader:
             some, todo = todo[:at_once], todo[at_once:]
             async with reader.worker.reading(len(some), source=side.is_source):
                 read_at = clock.now()
-                replies = await reader.pool.execute(bound[some], keep_results=True)
+                replies = await reader.pool.read_by_key(bound[some], side.table.keyspace, partition_keys[some])
                 errors: dict[int, RequestError] = {}
                 for index, reply in replies.items():
                     if isinstance(reply, RequestError):
-                        if side.is_source or reply.code != ErrorCode.INVALID or _is_storable(keys[some[index]]):
+                        if part.static and reply.code == ErrorCode.READ_FAILURE and reader.can_split:
+                            refused.append(some[index])
+                        elif side.is_source or reply.code != ErrorCode.INVALID or _is_storable(keys[some[index]]):
                             errors[some[index]] = reply
                     elif (rows := parse_rows(reply)).count:
                         results[some[index]] = read_at, rows.payload
@@ -143,6 +148,10 @@ class KeyReader:
                 at_once = max(len(some) // 2, 1) if failing else min(2 * at_once, _AT_ONCE)
                 if errors and (len(errors) == len(todo) or failing):
                     await retries.wait(next(iter(errors.values())))
+        for place in refused:  # statics come with the first live row, which can lie behind too many tombstones
+            async with aclosing(walk_partition(reader, keys.row(place), most_rows=1)) as steps:
+                if step := await anext(steps, None):
+                    results[place] = step.read.read_at, step.read.rows.payload
         return results
 
     async def _search(self, part: TablePart, key: Key, place: int) -> _Results:

@@ -12,25 +12,37 @@ row. An ordinary read of the present at ALL sees to that, through the same read 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from migrate.cluster.placement import Owners
 from migrate.cluster.pool import ConnectionPool
 from migrate.cluster.retry import RetryPolicy
+from migrate.cluster.ring import Ring
 from migrate.cql.batch import TablePart
 from migrate.cql.schema import Column
 from migrate.load.clauses import Where, known_part, names, term, token_of, where
 from migrate.state.units import Key
 from migrate.wire.connection import Connection
 from migrate.wire.frames import Consistency
-from migrate.wire.messages import ReadRequest, RequestError, Rows
+from migrate.wire.messages import ErrorCode, ReadRequest, RequestError, Rows
 
 _EVERY_LIVE_REPLICA = {2: Consistency.TWO, 3: Consistency.THREE}  # by how many are alive; there is no level for more
 
+_MOST_UNFILTERED_ROWS = 1_000  # in a partition that is read whole for the sake of one row
+
 RowPosition = tuple[Key, bytes | None]  # a row's key and its token
+
+
+class ProbeRefusedError(Exception):
+    """A guardrail forbids the reads that would find a row's expiry."""
 
 
 def select(part: TablePart, columns: Sequence[Column], clause: Where, second: int | None) -> tuple[str, ReadRequest]:
     """Return a read of the keys and these columns: from one replica as of `second`, or else from all in the present."""
     listed = f"{'DISTINCT ' if part.static else ''}{names([*part.keys, *columns])}"
-    cql = f"SELECT {listed} FROM {part.table.cql_name} WHERE {clause.text} ALLOW FILTERING"
+    token = token_of(part.table)
+    by_token = all(
+        each.startswith(token) for each in clause.text.split(" AND ")
+    )  # so a guardrail has nothing to forbid
+    cql = f"SELECT {listed} FROM {part.table.cql_name} WHERE {clause.text}{'' if by_token else ' ALLOW FILTERING'}"
     level = Consistency.ALL if second is None else Consistency.LOCAL_ONE
     return cql, ReadRequest(clause.values, consistency=level, as_of=second)
 
@@ -75,13 +87,19 @@ def _starting_with(part: TablePart, key: Key, token: bytes | None) -> Where:
 
 
 class RowProbe:
-    """Reads one row as of many different seconds. `reads` counts the requests."""
+    """Reads one row as of many different seconds. `reads` counts the requests.
 
-    def __init__(self, pool: ConnectionPool, part: TablePart, place: RowPosition, what: str) -> None:
-        self.reads = 0
+    `unfiltered` says that a guardrail is known to forbid ALLOW FILTERING.
+    """
+
+    def __init__(
+        self, pool: ConnectionPool, part: TablePart, place: RowPosition, what: str, unfiltered: bool = False
+    ) -> None:
+        self.reads, self.unfiltered = 0, unfiltered
         self._pool = pool
         self._part = part
         self._key, token = place
+        self._token = token
         self._clause = _starting_with(part, known_part(self._key), token)
         self._retries = RetryPolicy(what, pool.retry_seconds)
         # While a replica is down: the coordinator that says so, and how many replicas it takes for alive.
@@ -93,7 +111,7 @@ class RowProbe:
         while True:
             try:
                 pinned = self._coordinator if self._coordinator and not self._coordinator.failure else None
-                rows = await self._read(pinned or self._pool, *select(self._part, columns, self._clause, second))
+                rows = await self._read(pinned or await self._replica(), columns, second)
             except RequestError as error:
                 await self._retries.wait(error)
             else:
@@ -106,7 +124,7 @@ class RowProbe:
         self._coordinator = None
         while True:
             try:
-                coordinator = await self._pool.connection()
+                coordinator = await self._replica()
                 if (unavailable := await self._read_from_all(coordinator)) is None:
                     return True
                 alive = unavailable.alive or 0
@@ -114,8 +132,7 @@ class RowProbe:
                     return False
                 if alive not in _EVERY_LIVE_REPLICA:
                     raise unavailable
-                cql, read = select(self._part, self._part.values, self._clause, None)
-                await self._read(coordinator, cql, replace(read, consistency=_EVERY_LIVE_REPLICA[alive]))
+                await self._read(coordinator, self._part.values, None, _EVERY_LIVE_REPLICA[alive])
             except RequestError as error:
                 await self._retries.wait(error)
             else:
@@ -135,21 +152,42 @@ class RowProbe:
     async def _read_from_all(self, coordinator: Connection) -> RequestError | None:
         """Returns the error if a replica is down, in which case the coordinator has asked none of them."""
         try:
-            await self._read(coordinator, *select(self._part, self._part.values, self._clause, None))
+            await self._read(coordinator, self._part.values, None)
         except RequestError as error:
             if error.alive is None:
                 raise
             return error
         return None
 
-    async def _read(self, through: ConnectionPool | Connection, cql: str, read: ReadRequest) -> list[Rows]:
-        self.reads += 1
-        return await every_page(through, cql, read)
+    async def _replica(self) -> Connection:
+        return await self._pool.connection(await owners_of(self._pool, self._part, self._token))
+
+    async def _read(
+        self, through: Connection, columns: Sequence[Column], second: int | None, level: Consistency | None = None
+    ) -> list[Rows]:
+        """Where a guardrail forbids ALLOW FILTERING, the row's whole partition is read instead, if that is small."""
+        whole = _starting_with(self._part, (), self._token)
+        while True:
+            self.reads += 1
+            cql, read = select(self._part, columns, whole if self.unfiltered else self._clause, second)
+            read = replace(read, consistency=level or read.consistency)
+            try:
+                if not self.unfiltered:
+                    return await through.every_page(cql, read)
+                page = await through.read(cql, replace(read, page_size=_MOST_UNFILTERED_ROWS))
+            except RequestError as error:
+                if error.code != ErrorCode.INVALID:
+                    raise
+                if self.unfiltered or self._clause == whole:
+                    raise ProbeRefusedError from error
+                self.unfiltered = True
+                continue
+            if page.paging_state is not None:
+                raise ProbeRefusedError
+            return [page]
 
 
-async def every_page(through: ConnectionPool | Connection, cql: str, read: ReadRequest) -> list[Rows]:
-    """Read all the pages of a query, without retrying any."""
-    pages = [await through.read(cql, read)]
-    while (state := pages[-1].paging_state) is not None:
-        pages.append(await through.read(cql, replace(read, paging_state=state)))
-    return pages
+async def owners_of(pool: ConnectionPool, part: TablePart, token: bytes | None) -> Owners | None:
+    """Return the replicas of a token, if the pool has reason to prefer them."""
+    placement = await pool.placement(part.table.keyspace)
+    return placement.owners_of(Ring.decode(token)) if placement else None

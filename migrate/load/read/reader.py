@@ -91,6 +91,7 @@ class TableReader:
         self.pool = worker.pool(side.cluster_info)
         self.selection = selection or Selection(side)
         self.parts = side.parts
+        self.can_split = side.cluster_info.capabilities.ordered_scans  # whether a read that fails can be cut up
         self._read_rate = AdaptiveReadRate()
         self._recovery = TtlRecovery(worker, side) if side.recovers_ttl else None
         self._clocks = None if side.cluster_info.capabilities.managed else NodeClocks(self.pool, side.node_clocks)

@@ -5,21 +5,18 @@ Here the partition's rows decide: those on the same page where they are enough, 
 """
 
 import asyncio
-import time
-from dataclasses import replace
+from contextlib import aclosing
 from enum import IntEnum
 
 import numpy as np
 
-from migrate import clock
 from migrate.cql.batch import Batch, TablePart
-from migrate.load.clauses import where
-from migrate.load.read.reader import Page, PageSize, TableReader
+from migrate.load.read.reader import Page, TableReader
+from migrate.load.read.walk import walk_partition
 from migrate.plan.outcome import Applied
 from migrate.plan.table_plan import TablePlan
 from migrate.state.counts import Counts
 from migrate.state.units import Key
-from migrate.wire.messages import ReadRequest, Rows
 
 _PARTITIONS_AT_ONCE = 16
 _UNDECIDED = "a transform failed on a row of this partition and kept no other, so its statics may have to stay behind"
@@ -80,23 +77,13 @@ def _row_outcomes(plan: TablePlan, rows: Batch) -> np.ndarray:
 
 async def _read_outcome(plan: TablePlan, reader: TableReader, key: Key, counts: Counts) -> int:
     """Read a partition from its start until the plan keeps one of its rows, or it ends."""
-    part, selection, size = TablePart(reader.side.table), reader.selection, PageSize(reader.worker, reader.side)
-    clause = where(part.table.partition_key, key)
-    outcome, read = int(_RowsOutcome.LEFT_OUT), ReadRequest(clause.values)
-    while True:
-        began, read_at = time.monotonic(), clock.now()
-        result = await _read_page(reader, f"{selection.cql} WHERE {clause.text}", replace(read, page_size=size.rows))
-        cells = result.cells()
-        if len(cells) and len(held := np.flatnonzero(selection.holds(part, cells))):
-            rows = selection.batch(part, cells[held], np.full(len(held), read_at))
-            await reader.pay([rows], counts)
-            outcome = max(outcome, int(_row_outcomes(plan, rows).max()))
-        if outcome == _RowsOutcome.KEPT or result.paging_state is None:
-            return outcome
-        size.succeeded(cells, time.monotonic() - began)
-        read = replace(read, paging_state=result.paging_state)
-
-
-async def _read_page(reader: TableReader, cql: str, read: ReadRequest) -> Rows:
-    async with reader.worker.reading(read.page_size, source=reader.side.is_source):
-        return await anext(reader.pool.pages(cql, read, f"read {reader.side.label}"))
+    part, selection, outcome = TablePart(reader.side.table), reader.selection, int(_RowsOutcome.LEFT_OUT)
+    async with aclosing(walk_partition(reader, key)) as steps:
+        async for step in steps:
+            if len(held := np.flatnonzero(selection.holds(part, step.cells))):
+                rows = selection.batch(part, step.cells[held], np.full(len(held), step.read.read_at))
+                await reader.pay([rows], counts)
+                outcome = max(outcome, int(_row_outcomes(plan, rows).max()))
+            if outcome == _RowsOutcome.KEPT:
+                break
+    return outcome

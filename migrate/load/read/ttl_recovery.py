@@ -20,7 +20,7 @@ from migrate.cql.cells import Cells, Element, elements_of
 from migrate.cql.kernels import Bools, Hashes, Ints
 from migrate.cql.types import CqlType
 from migrate.engines.api import Worker
-from migrate.load.read.future_reads import RowPosition, RowProbe, clauses_between, every_page, select
+from migrate.load.read.future_reads import ProbeRefusedError, RowPosition, RowProbe, clauses_between, owners_of, select
 from migrate.load.side import TableSide
 from migrate.wire.messages import RequestError
 
@@ -71,6 +71,7 @@ class TtlRecovery:
         self._recent_losses: deque[int] = deque(maxlen=_REMEMBERED_LOSSES)
         self._needed: dict[bool, bool] = {}  # whether the last batch of rows, and of statics, hid any expiry
         self._paused_until = 0.0
+        self._unfiltered = False  # whether a guardrail forbids ALLOW FILTERING
 
     @property
     def wants_all_replicas(self) -> bool:
@@ -146,7 +147,8 @@ class TtlRecovery:
             for clause in clauses_between(part, as_read.place(rows[0]), as_read.place(rows[-1])):
                 cql, read = select(part, [part.values[at] for at in columns], clause, second)
                 try:
-                    pages = await every_page(self._pool, cql, replace(read, page_size=span + 1))
+                    replica = await self._pool.connection(await owners_of(self._pool, part, as_read.place(rows[0])[1]))
+                    pages = await replica.every_page(cql, replace(read, page_size=span + 1))
                 except RequestError:
                     if second is None:
                         self.all_replicas_failed()
@@ -160,10 +162,16 @@ class TtlRecovery:
         """Trace each row by its key. Returns those whose expiries could not be found."""
 
         async def trace_one(row: int) -> bool:
-            probe = RowProbe(self._pool, as_read.batch.part, as_read.place(row), f"read {self._side.label}")
-            found = await trace(as_read, row, probe)
-            self._reads += probe.reads
-            return found
+            probe = RowProbe(
+                self._pool, as_read.batch.part, as_read.place(row), f"read {self._side.label}", self._unfiltered
+            )
+            try:
+                return await trace(as_read, row, probe)
+            except ProbeRefusedError:
+                return False
+            finally:
+                self._reads += probe.reads
+                self._unfiltered |= probe.unfiltered
 
         found: list[bool] = []
         for first in range(0, len(rows), _AT_ONCE):
