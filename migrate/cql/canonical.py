@@ -2,7 +2,7 @@
 
 A server re-encodes the collections that are bound to a statement, and may pad a user type or sort a set. The hashes
 ignore such changes, because otherwise `verify` would report a difference that no repair could remove. They do
-distinguish null from empty, and decimals of different scale.
+distinguish null from empty, and decimals of different scale unless their column `ignores_scale`.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from migrate.cql.types import CqlType
 
 _MAY_BE_EMPTY = frozenset({"text", "ascii", "blob"})
 _PLAIN_NUMBERS = frozenset({"float", "double", "int", "bigint"})
+_LONGEST_TRIMMED_DECIMAL = 1_024  # bytes; trimming takes quadratic time
 _MAPPED_IPV4 = 0xFFFF  # after eight zero bytes
 
 
@@ -23,7 +24,7 @@ def cell_hashes(columns: Sequence[Column], cells: Cells) -> Hashes:
     """Return a hash for each cell in a grid that holds these columns."""
     hashes = np.empty((len(columns), len(cells)), np.uint64)
     for index, column in enumerate(columns):
-        hashes[index] = _hashes(cells[:, index], column.type)
+        hashes[index] = _hashes(cells[:, index], column.type, column.ignores_scale)
     return hashes.T
 
 
@@ -53,23 +54,24 @@ def changed_by_binding(cells: Cells, type: CqlType) -> Bools:
     return sum_groups(odd.astype(np.int64), counts) > 0 if odd.any() else np.zeros(len(cells), bool)
 
 
-def _hashes(cells: Cells, type: CqlType) -> Hashes:
+def _hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashes:
     if type.name == "boolean":
         whole = _mix((cells.integers() != 0).astype(np.uint64) + np.uint64(1))
     elif type.name == "decimal":
+        cells = Cells.of(map(_without_trailing_zeros, cells.tolist())) if ignores_scale else cells
         whole = _mix(cells.head(4).hashes()) + _without_padding(cells.skip(4)).hashes()
     elif type.args and type.name != "vector" and cells.present.any():
-        whole = _composite_hashes(cells, type)
+        whole = _composite_hashes(cells, type, ignores_scale)
     else:
         return _shortest(cells, type).hashes()
     return np.where(cells.lengths > 0, whole, cells.head(0).hashes())
 
 
-def _composite_hashes(cells: Cells, type: CqlType) -> Hashes:
+def _composite_hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashes:
     members, counts = cells.members(type)
     each = positions(counts).astype(np.uint64) if type.name == "list" else np.zeros(len(members), np.uint64)
     for index, member in enumerate(type.args):
-        each = _mix(_mix(each) + _hashes(members[:, index], member))
+        each = _mix(_mix(each) + _hashes(members[:, index], member, ignores_scale))
     return _mix(sum_groups(each, counts) + counts.astype(np.uint64) + np.uint64(1))
 
 
@@ -83,6 +85,16 @@ def _shortest(cells: Cells, type: CqlType) -> Cells:
         prefix = (cells.head(8).integers() == 0) & (cells.skip(8).head(4).integers() == _MAPPED_IPV4)
         return cells.skip(12 * (prefix & (cells.lengths == 16)))
     return cells
+
+
+def _without_trailing_zeros(decimal: bytes | None) -> bytes | None:
+    """Return the same number at its smallest scale. A decimal is a four-byte scale followed by a varint."""
+    if decimal is None or not 4 < len(decimal) <= _LONGEST_TRIMMED_DECIMAL:
+        return decimal
+    scale, digits = int.from_bytes(decimal[:4], signed=True), int.from_bytes(decimal[4:], signed=True)
+    while digits and digits % 10 == 0 and scale > -(2**31):
+        scale, digits = scale - 1, digits // 10
+    return (scale if digits else 0).to_bytes(4, signed=True) + digits.to_bytes(len(decimal) - 4, signed=True)
 
 
 def _without_padding(cells: Cells) -> Cells:

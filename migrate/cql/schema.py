@@ -62,6 +62,8 @@ class Column:
     stored_as: str = field(default="", compare=False)
     # Whether its large values are kept in S3, and are null in this column.
     offloaded: bool = field(default=False, compare=False)
+    # Whether its decimals are compared by value, so that 19.90 and 19.9 are the same.
+    ignores_scale: bool = field(default=False, compare=False)
 
     @property
     def is_key(self) -> bool:

@@ -48,6 +48,7 @@ class TablePlan:
     settle_seconds: float = 60
     lookup: str | None = None  # if the target is a lookup table, its name in the playbook
     multi_region: bool = field(default=False, kw_only=True)  # If so, the target keeps a timestamp for every cell.
+    binds_unset: bool = field(default=True, kw_only=True)  # False if the target was found to mishandle unset values
     # The playbook's variables whose names suggest a secret. A transform's options may hold them.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
 

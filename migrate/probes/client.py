@@ -43,6 +43,8 @@ class ProbeClient:
     def __init__(self, session: Session, keyspace: str, spare_keyspace: str) -> None:
         self.session, self.keyspace, self.spare_keyspace = session, keyspace, spare_keyspace
         self.refusals: list[RequestError] = []
+        self.findings: dict[str, bool] = {}  # the fields of `TargetBehaviour` that the probes so far have settled
+        self.shared_tables: dict[object, str] = {}  # those that probes made themselves, under keys of their choosing
         self._tables: dict[tuple[str, str], str] = {}
         self._numbers = count()
         self._runner = asyncio.Runner()

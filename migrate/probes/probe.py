@@ -1,9 +1,10 @@
 """A probe is one expectation about the target, with the way to test it. The functions here build the common kinds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from string import Template
+from typing import Any
 
 from migrate.cluster.channel import RefusedError
 from migrate.cluster.health import Check, Status
@@ -27,6 +28,8 @@ class Probe:
     rule: str | None = None  # the id of the rule that it tries, if `assess` or `audit` has one
     basis: str = DOCUMENTED
     consequence: str = ""  # what it means for a migration if the endpoint behaves differently
+    # Given what was observed, this returns the fields of `TargetBehaviour` that it settles.
+    settles: Callable[[Any], Mapping[str, bool]] = lambda _: {}
 
     def check(self, client: ProbeClient) -> Check:
         client.refusals.clear()
@@ -40,6 +43,7 @@ class Probe:
         verdict = partial(Check, self.basis, self.name)
         if observed is None:
             return verdict(Status.SKIPPED, "It could not be told this time.")
+        client.findings |= self.settles(observed)
         if observed != self.expected:
             status = Status.FAILED if self.basis == DOCUMENTED else Status.WARNING
             return verdict(status, f"Expected {self.expected}, and saw {observed}.{said} {self.consequence}".rstrip())

@@ -1,4 +1,4 @@
-"""The rows that `check --live` migrates.
+"""The rows that `check --live` migrates, apart from the values of each type in `specimens.py`.
 
 The copies are read back with cassandra-driver, so that the comparison does not depend on the toolkit's own codecs.
 """
@@ -10,6 +10,7 @@ from migrate.cluster.channel import RefusedError
 from migrate.cluster.health import Check, Status
 from migrate.cluster.session import Session
 from migrate.probes.scratch import LIVE
+from migrate.probes.specimens import TABLE, TYPES
 from migrate.target.waiting import polls
 
 Rows = list[tuple[object, ...]]
@@ -18,43 +19,16 @@ _TTL_SECONDS = 86_400
 _TTL_TOLERANCE = 10
 _RETRY_SECONDS = 30
 
-_VALUES = {
-    "ascii": "'plain'",
-    "bigint": "-9223372036854775808",
-    "blob": "0x00ff",
-    "boolean": "false",
-    "date": "'1969-12-31'",
-    "decimal": "-1234.5600",
-    "double": "1.7976931348623157e308",
-    "float": "-0.15625",
-    "inet": "'2001:db8::1'",
-    "int": "2147483647",
-    "smallint": "-32768",
-    "text": "'çà et là, 素早く'",
-    "time": "'23:59:59.999999999'",
-    "timestamp": "1700000000123",
-    "timeuuid": "5b6962dd-3f90-11ee-8c99-0242ac120002",
-    "tinyint": "-128",
-    "uuid": "0f8fad5b-d9cb-469f-a165-70867728950e",
-    "varint": "123456789012345678901234567890",
-    "list<int>": "[3, 1, 1]",
-    "set<text>": "{'a', 'b'}",
-    "map<text, int>": "{'a': 1, 'b': 2}",
-    "tuple<int, text>": "(1, 'one')",
-    "frozen<map<text, frozen<list<int>>>>": "{'a': [1, 2]}",
-    "place": "{floor: 3, door: 'B'}",
-    "frozen<place>": "{floor: 4}",
-}
-
 SCHEMA = f"""
 CREATE TYPE {{keyspace}}.place (floor int, door text);
-CREATE TABLE {{keyspace}}.typed (k text PRIMARY KEY, {", ".join(f"v{n} {type}" for n, type in enumerate(_VALUES))});
+CREATE TABLE {{keyspace}}.{TABLE} (k text PRIMARY KEY, {", ".join(f"v{n} {type}" for n, type in enumerate(TYPES))});
 CREATE TABLE {{keyspace}}.shaped (k text, c int, s text STATIC, a text, b text, d blob, PRIMARY KEY (k, c))
     WITH CLUSTERING ORDER BY (c DESC);
 CREATE TABLE {{keyspace}}.expiring (k text PRIMARY KEY, a text, b text);
 CREATE TABLE {{keyspace}}.counted (k text PRIMARY KEY, n counter);
 """
 EXPIRING = "expiring"
+TABLES = (TABLE, "shaped", EXPIRING, "counted")
 
 
 @dataclass(frozen=True)
@@ -86,7 +60,7 @@ class SampleRow:
         return Check(LIVE, self.name, Status.OK, "Copied exactly.")
 
     def _same(self, original: Rows, copied: Rows) -> bool:
-        return repr(original) == repr(copied)  # unlike ==, this tells 1.50 from 1.5
+        return original == copied
 
 
 class _ExpiringSampleRow(SampleRow):
@@ -100,8 +74,6 @@ class _ExpiringSampleRow(SampleRow):
 
 
 def sample_rows() -> Iterator[SampleRow]:
-    for n, (type, literal) in enumerate(_VALUES.items()):
-        yield SampleRow(type, "typed", f"v{n}", (f"INSERT INTO @ (k, v{n}) VALUES (%s, {literal})",))
     writes = (
         "INSERT INTO @ (k, c, a, b, d) VALUES (%s, 1, '', null, 0x)",
         "INSERT INTO @ (k, c, a, b, d) VALUES (%s, 2, null, '', null)",

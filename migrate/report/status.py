@@ -46,7 +46,10 @@ def show_status(result: StatusResult, _: Workspace) -> None:
         if keyspace.spent != Spent():
             spent = keyspace.spent
             capacity = f", and {money(spent.capacity_dollars)} on capacity" if spent.capacity_dollars else ""
-            say(f"Spent so far: {spent.write_units:,} write and {spent.read_units:,} read units{capacity}.")
+            replicas = (
+                f", and {money(spent.replica_dollars)} on writes in other Regions" if spent.replica_dollars else ""
+            )
+            say(f"Spent so far: {spent.write_units:,} write and {spent.read_units:,} read units{capacity}{replicas}.")
         for sentence in keyspace.raised_capacity:
             say(sentence)
 

@@ -33,7 +33,7 @@ _PUSH_SECONDS = 3
 _MOST_FAILED_PUSHES = 7  # in a row
 _MOST_CONFLICTS = 5  # over one write
 # Commands read these folders as well as state/. Anything else under the prefix may be huge, so it is not downloaded.
-_FETCHED_AT_START = ("created", "plans", "playbooks", "reports")
+_FETCHED_AT_START = ("behaviour", "created", "plans", "playbooks", "reports")
 _FETCHED_WITH_JOURNAL = ("rejects", "differences")  # only the files of the keyspace that is leased
 # Name prefixes of unfinished files, leases and temporary files. The journal is uploaded separately, as a snapshot.
 _NOT_MIRRORED = (".", "join-", JOURNAL)

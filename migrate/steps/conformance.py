@@ -12,6 +12,7 @@ from migrate.probes.client import ProbeClient
 from migrate.probes.conformance import PROBES
 from migrate.probes.scratch import scratch_keyspaces
 from migrate.results.conformance import ConformanceResult
+from migrate.state.behaviour import save_findings
 from migrate.target.ddl import create_keyspace
 
 
@@ -36,4 +37,5 @@ def conformance(
         notify("Trying what the copy assumes")
         for probe in ASSUMPTIONS:
             scratch.checks.append(probe.check(client))
+        save_findings(directory, endpoint.identity, client.findings)
     return ConformanceResult(scratch.checks, [scratch.failure] if scratch.failure else [], scratch.evidence)

@@ -23,10 +23,13 @@ from migrate.cql.schema import Keyspace
 from migrate.engines.cost_limit import Spending
 from migrate.engines.hooks import EngineHooks
 from migrate.errors import InputError, MigrateError
+from migrate.keyspaces.behaviour import TargetBehaviour
 from migrate.keyspaces.prices import Prices
 from migrate.monitoring.events import EventKind, EventStream, MigrationEvent
+from migrate.plan.adaptation import adapted
 from migrate.plan.planner import plan_tables
 from migrate.plan.table_plan import TablePlan
+from migrate.state.behaviour import read_behaviour
 from migrate.state.directory import Workspace
 from migrate.state.journal import JournalSnapshot, read_snapshot
 from migrate.state.live import Progress
@@ -135,7 +138,14 @@ class Migration:
         """The plan of each table. An earlier choice of `unknown_ttl` is kept, so the flag is needed only once."""
         plans, recorded = self.plan(self.keyspace), self.recorded()
         refuse_masks(self.source, plans)
+        plans = [adapted(plan, self.target_behaviour) for plan in plans]
         return [replace(plan, unknown_ttl=plan.unknown_ttl or recorded.record(plan.name).unknown_ttl) for plan in plans]
+
+    @cached_property
+    def target_behaviour(self) -> TargetBehaviour:
+        """What `check --live` or `conformance` has found out about the target, in this directory."""
+        target = self.playbook.target
+        return read_behaviour(self.directory, target.identity) if target else TargetBehaviour()
 
     def plan(self, source: Keyspace) -> list[TablePlan]:
         return plan_tables(self.playbook, source)

@@ -45,7 +45,7 @@ class CounterWriter(Writer):
         """
         units, written = self._screen(batch)
         templates, span = Templates(batch.part), range(len(batch.part.values))
-        add = RowBinder(batch.part, templates.add, span, exact=not self._target.cluster_info.has_unset_values)
+        add = RowBinder(batch.part, templates.add, span, exact=self._exact)
         clear = RowBinder(batch.part, templates.delete, span, exact=True)  # a DELETE clears every column that it names
         wanted, has_value = _numbers(batch.values), batch.values.present
         chosen = has_value if chosen is None else chosen

@@ -33,6 +33,7 @@ class Writer:
         has_default = target.default_ttl != 0 or bool(plan.target.default_ttl)
         self._omits_zero_ttls = target.cluster_info.capabilities.managed and not has_default
         self._meter = RowMeter(plan.target, plan.meter.client_timestamps or target.client_timestamps)
+        self._exact = not (target.cluster_info.has_unset_values and plan.binds_unset)
         self._stagers: dict[tuple[bool, bool], Stager] = {}
 
     @property
@@ -93,7 +94,7 @@ class Writer:
             # Use the lower of Keyspaces' two limits on columns, because another worker may turn TTL on at any moment.
             most = limits.COLUMNS_PER_WRITE_WITH_TTL if self._target.cluster_info.capabilities.limited else None
             templates = Templates(part, self._ttl_enabled, self._plan.client_timestamps)
-            self._stagers[key] = Stager(templates, most, exact=not self._target.cluster_info.has_unset_values)
+            self._stagers[key] = Stager(templates, most, exact=self._exact)
         return self._stagers[key]
 
     def _delivery(self, batch: Batch, stages: list[Stage], units: Ints, written: WriteResult) -> Delivery:

@@ -95,7 +95,6 @@ PROBES = (
         "counter in a logged batch", "BEGIN BATCH UPDATE $t SET n = n + 1 WHERE k = 1; APPLY BATCH", table=_COUNTED
     ),
     unconfirmed(refused("USING TTL 0 while TTL is off", f"{_INSERT} USING TTL 0")),
-    unconfirmed(accepted("TTL() while TTL is off", f"SELECT TTL(v) FROM $t {_ROW}")),
     unconfirmed(Probe("serial consistency of SERIAL and LOCAL_SERIAL", [ACCEPTED] * 2, _serial_levels)),
     unconfirmed(accepted("DISTINCT", "SELECT DISTINCT k FROM $t WHERE k = 1")),
     unconfirmed(accepted("GROUP BY", "SELECT k FROM $t WHERE k = 1 GROUP BY k")),

@@ -17,6 +17,7 @@ from migrate.config.playbook import Playbook
 from migrate.cql.schema import Keyspace, Table
 from migrate.errors import IncompleteError, InputError
 from migrate.load.data_centers import missing_from_data_center
+from migrate.plan.adaptation import obstacles
 from migrate.plan.table_plan import TablePlan
 from migrate.probes.scratch import LIVE, SCRATCH_PREFIX
 from migrate.results.check import CheckResult
@@ -125,6 +126,7 @@ def _table_checks(migration: Migration, plans: list[TablePlan]) -> Iterator[Chec
     recorded = migration.recorded()
     ours = [plan for plan in plans if recorded.record(plan.name).state is not State.CUT_OVER]
     problems = [f"{mismatch} Run `create` to change it." for mismatch in default_ttl_mismatches(target, ours).values()]
+    problems += obstacles(ours, migration.target_behaviour)
     try:
         check_matches(target, plans)
     except InputError as error:

@@ -12,12 +12,13 @@ from migrate.cluster.session import Session
 from migrate.config.choices import UnknownTtl
 from migrate.cql.schema import POINTER
 from migrate.engines.engine import Engine, open_engine
-from migrate.errors import IncompleteError
+from migrate.errors import IncompleteError, InputError
 from migrate.formatting import iso_time
 from migrate.load import survey
 from migrate.load.buckets import Buckets
 from migrate.load.side import TableSide
 from migrate.load.transfer import TablePair, Transfer
+from migrate.plan.adaptation import compares_by_value, obstacles
 from migrate.plan.table_plan import TablePlan
 from migrate.state.fingerprints import HiddenExpiries
 from migrate.state.journal import Journal
@@ -66,6 +67,7 @@ def prepare_transfer(migration: Migration, engine: Engine, intent: Intent) -> Tr
     """Returns the tables that the command may work on now, each checked against what is on record for it."""
     playbook, target, journal = migration.playbook, migration.target, engine.journal
     admitted = admit(migration.playbook, migration.target, journal, migration.plans, intent)
+    _heed_findings(migration, admitted.plans, intent)
     states = wait_active(target, playbook.target_keyspace, [plan.target.name for plan in admitted.plans])
     pairs = _pairs(migration, journal, admitted.plans, states)
     if intent.event:
@@ -80,6 +82,18 @@ def prepare_transfer(migration: Migration, engine: Engine, intent: Intent) -> Tr
                 if record.writing:  # A run that died while writing may have sent more than its receipts say.
                     record.writing, record.doubtful, record.cut_off_at = False, True, clock.now()
     return Transfer(playbook, pairs, engine, target, migration.notify, admitted.not_ready, admitted.elsewhere)
+
+
+def _heed_findings(migration: Migration, plans: list[TablePlan], intent: Intent) -> None:
+    """Refuses writes that the probes have shown to be unsafe on this target, and says what is compared less
+    strictly."""
+    writes = intent.event in (Event.COPY, Event.SYNC, Event.REPAIR)
+    if writes and (found := list(obstacles(plans, migration.target_behaviour))):
+        raise InputError("\n".join([*found, "Nothing was written."]))
+    if any(map(compares_by_value, plans)):
+        migration.notify_once(
+            "The target changes the scale of decimals, so they are compared by value: 19.90 equals 19.9"
+        )
 
 
 def recheck_plans(migration: Migration, transfer: Transfer) -> dict[str, TablePlan]:
