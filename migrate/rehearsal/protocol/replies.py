@@ -136,10 +136,11 @@ VOID = result(ResultKind.VOID)
 WRITE_TIMEOUT = error(ErrorCode.WRITE_TIMEOUT, _TIMED_OUT, _NONE_OF_TWO + frames.string("SIMPLE"))
 READ_TIMEOUT = error(ErrorCode.READ_TIMEOUT, _TIMED_OUT, _NONE_OF_TWO + b"\0")
 SERVER_ERROR = error(ErrorCode.SERVER_ERROR, "Internal Server Error")
+REHEARSAL_OPTION = "KEYSPACES_MIGRATE_REHEARSAL"  # tells `replay` that it may write; drivers ignore it
 SUPPORTED = ClientReply(
     Opcode.SUPPORTED,
     frames.counted(
         frames.string(name) + frames.counted(map(frames.string, choices))
-        for name, choices in {"CQL_VERSION": ["3.4.4"], "COMPRESSION": []}.items()
+        for name, choices in {"CQL_VERSION": ["3.4.4"], "COMPRESSION": [], REHEARSAL_OPTION: []}.items()
     ),
 )

@@ -9,7 +9,7 @@ from migrate.cql import statements as s
 from migrate.cql import terms as t
 from migrate.cql.batch import NEVER, Batch, TablePart
 from migrate.cql.cells import Cells
-from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.cql.kernels import Bools, Hashes, Ints, Times
 from migrate.cql.schema import Column
 from migrate.cql.types import CqlType
 from migrate.keyspaces import limits
@@ -83,13 +83,16 @@ class WritePlan:
             static: np.array([self.named.columns.index(column) for column in part.columns])
             for static, part in self._parts.items()
         }
-        self._terms = [(given[column.name], column.type) for column in self.named.columns]
+        self.terms = [(given[column.name], column.type) for column in self.named.columns]
         using = ((statement.ttl, _TTL), (statement.timestamp, _TIMESTAMP))
-        self._terms += [(term, type) for term, type in using if term]
-        self._slots = [term.index for term, _ in self._terms if isinstance(term, t.Marker)]
+        self.terms += [(term, type) for term, type in using if term]
+        self._slots = [term.index for term, _ in self.terms if isinstance(term, t.Marker)]
 
     def measure(self, executions: Sequence[Bindings], unix_time: float) -> MeasuredWrites:
-        grid, refusals = self._grid(executions)
+        return self.measure_grid(*self.grid(executions), unix_time)
+
+    def measure_grid(self, grid: Cells, refusals: Refusals, unix_time: float | Times) -> MeasuredWrites:
+        """Measures a grid that has a column for each of `terms`. `refusals` are those that were found in making it."""
         width = len(self.named.columns)
         expiring = np.full(len(grid), self.entry.table.default_ttl > 0 and not isinstance(self.statement, s.Delete))
         if self.statement.ttl:
@@ -99,7 +102,7 @@ class WritePlan:
                 row: RefusalError(*request_checks.TTL_TOO_LONG) for row in _rows(ttls > limits.MAX_TTL_SECONDS)
             }
         if self.statement.timestamp:
-            stamps, (earliest, latest) = grid[:, -1].integers(), request_checks.timestamp_window(unix_time)
+            stamps, (earliest, latest) = grid[:, -1].integers() - unix_time * 1e6, request_checks.timestamp_window(0)
             outside = grid[:, -1].present & ((stamps < earliest) | (stamps > latest))
             refusals |= {row: RefusalError(*request_checks.TIMESTAMP_OUTSIDE_WINDOW) for row in _rows(outside)}
 
@@ -116,7 +119,7 @@ class WritePlan:
 
     def is_exact(self, column: Column) -> bool:
         """Whether the grid has the bytes that the backend stores. It has not for a function, or a set to be sorted."""
-        term, _ = self._terms[self.named.columns.index(column)]
+        term, _ = self.terms[self.named.columns.index(column)]
         if any(len(each.columns) > 1 and column.name in each.columns for each in self.statement.where):
             return False
         if column.type.names & {"set", "map"}:
@@ -147,9 +150,9 @@ class WritePlan:
         if not (self._json or isinstance(statement, s.Delete)):
             refuse_if(request_checks.check_column_count(len(self.named.regulars), entry.ttl_enabled))
 
-    def _grid(self, executions: Sequence[Bindings]) -> tuple[Cells, Refusals]:
+    def grid(self, executions: Sequence[Bindings]) -> tuple[Cells, Refusals]:
         """Builds the grid. If every term is a bind marker, the cells are read in place from the requests' bodies."""
-        if len(self._slots) == len(self._terms):
+        if len(self._slots) == len(self.terms):
             width = max(self._slots) + 1
             if all(each.count >= width and not each.named for each in executions):
                 bodies = [each.body for each in executions]
@@ -164,10 +167,10 @@ class WritePlan:
                 refusals[index] = refusal
             except MalformedError as error:
                 refusals[index] = RefusalError(str(error), "Send as many values as the request says it has.")
-        return Cells.of(rows).fields(len(self._terms)), refusals
+        return Cells.of(rows).fields(len(self.terms)), refusals
 
     def _row(self, values: Values) -> Values:
-        row = [term_bytes(term, type, values) for term, type in self._terms]
+        row = [term_bytes(term, type, values) for term, type in self.terms]
         if self._json:
             document = by_column(read_json(term_bytes(self._json, TEXT, values)))
             count = sum(column.name in document for column in self.named.regulars)

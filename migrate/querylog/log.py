@@ -1,0 +1,55 @@
+"""`QueryLog`, the full query logs of one node or of many, read together in the order of time."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from migrate.errors import InputError
+from migrate.querylog.files import HOW_TO_RECORD, Unread, find_files, read_file
+from migrate.querylog.requests import RequestBlock
+
+_PEEK_BYTES = 2**17
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**24
+_ALL_BLOCKS = 2**26  # shared among the files that are open together
+
+
+class QueryLog:
+    """Raises InputError at once if no request can be read. `unread` and `nodes` are complete after `blocks`."""
+
+    def __init__(self, paths: Iterable[Path], largest_block: int = _LARGEST_BLOCK) -> None:
+        self.files = find_files(paths)
+        self.unread: list[Unread] = []
+        self._largest_block = largest_block
+        self._spans: dict[int, tuple[int, int]] = {}  # the first and last time in each file
+        self._starts: dict[int, int] = {}
+        for index, path in enumerate(self.files):
+            for block in read_file(path, _PEEK_BYTES, self.unread):
+                self._starts[index] = int(block.times.min())
+                break
+        if not self._starts:
+            reason = self.unread[0] if self.unread else f"{self.files[0]}: it holds no request yet."
+            raise InputError(f"{reason} {HOW_TO_RECORD}")
+
+    def blocks(self) -> Iterator[tuple[int, RequestBlock]]:
+        """Yield each block after a time that the requests still to come, this block's too, do not precede.
+
+        A node logs a request when it has answered it, so a slow request can be earlier than that by its own duration.
+        """
+        waiting = [(time, index) for index, time in self._starts.items()]
+        heapq.heapify(waiting)
+        size = max(_ALL_BLOCKS // len({path.parent for path in self.files}), _SMALLEST_BLOCK)
+        readers = {
+            index: read_file(self.files[index], min(size, self._largest_block), self.unread) for index in self._starts
+        }
+        while waiting:
+            time, index = heapq.heappop(waiting)
+            if (block := next(readers[index], None)) is not None:
+                self._spans[index] = self._starts[index], max(time, int(block.times.max()))
+                heapq.heappush(waiting, (max(time, int(block.times[-3:].min())), index))
+                yield time, block
+
+    @property
+    def nodes(self) -> int:
+        """How many nodes wrote the files. One node's files follow each other, so those that overlap are counted."""
+        spans = self._spans.values()
+        return max((sum(first <= (a + b) / 2 <= last for first, last in spans) for a, b in spans), default=0)
