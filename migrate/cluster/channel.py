@@ -95,7 +95,9 @@ class Channel:
             selector.register(self._socket, selectors.EVENT_READ)
             return bool(selector.select(0))
 
-    def query(self, cql: str, seconds: float | None = None) -> list[dict[str, Any]]:
+    def query(
+        self, cql: str, seconds: float | None = None, consistency: int = ConsistencyLevel.LOCAL_QUORUM
+    ) -> list[dict[str, Any]]:
         """Return the rows of every page, for each of which the node has `seconds`.
 
         Only a missing paging state ends the pages, since Keyspaces also sends empty ones.
@@ -105,7 +107,7 @@ class Channel:
         while True:
             try:
                 self._socket.settimeout(seconds or REQUEST_SECONDS)
-                reply = self._page(cql, self._page_rows, state)
+                reply = self._page(cql, self._page_rows, state, consistency)
                 if _is_invalid(reply) and cql.lstrip()[:6].upper() == "SELECT" and self._lower_page_size():
                     continue
             except OSError as error:
@@ -123,8 +125,10 @@ class Channel:
             if not (state := reply.paging_state):
                 return rows
 
-    def _page(self, cql: str, rows: int, state: bytes | None = None) -> Any:
-        return self._ask(messages.QueryMessage(cql, ConsistencyLevel.LOCAL_QUORUM, None, rows, state))
+    def _page(
+        self, cql: str, rows: int, state: bytes | None = None, consistency: int = ConsistencyLevel.LOCAL_QUORUM
+    ) -> Any:
+        return self._ask(messages.QueryMessage(cql, consistency, None, rows, state))
 
     def _lower_page_size(self) -> bool:
         """Return whether the node refuses any page of our size and takes a smaller one, which is then used."""

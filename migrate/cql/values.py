@@ -68,9 +68,9 @@ def split_members(value: bytes, type: CqlType) -> list[tuple[bytes | None, CqlTy
     if type.name == "vector":
         return [(element, type.args[0]) for element in _split_vector(value, type)]
     if not type.is_collection:
-        cells = _split_cells(value)
+        cells = split_cells(value)
         return list(zip(cells, type.args[: len(cells)], strict=True))
-    cells, count = _split_cells(value[4:]), int.from_bytes(value[:4])
+    cells, count = split_cells(value[4:]), int.from_bytes(value[:4])
     if len(cells) != count * len(type.args):
         raise ValueError("the collection is not of the size that it claims")
     return list(zip(cells, type.args * count, strict=True))
@@ -89,7 +89,7 @@ def join_members(members: Sequence[bytes | None], type: CqlType) -> bytes:
     return (len(members) // len(type.args)).to_bytes(4) + cells if type.is_collection else cells
 
 
-def _split_cells(data: bytes) -> list[bytes | None]:
+def split_cells(data: bytes) -> list[bytes | None]:
     cells: list[bytes | None] = []
     offset = 0
     while offset < len(data):
