@@ -30,6 +30,7 @@ from migrate.config.changes import ChangeKind, declared_kinds
 from migrate.config.choices import AddRegions, EngineName, Mode, UnknownTtl
 from migrate.config.document import Count, Document, DocumentOrigin, Section, load_document, one_of
 from migrate.config.endpoint import Endpoint
+from migrate.config.follow import FollowSettings
 from migrate.config.hooks import Hooks
 from migrate.config.service_settings import Protection, Regions, ServiceSettings, TableProtection
 from migrate.config.variables import VariableExpander
@@ -151,6 +152,8 @@ class Playbook(Document, ServiceSettings):
     """What `run` does, in order."""
     workload: Annotated[Annotated[Path, AfterValidator(_beside_playbook)] | None, ChangeKind.EXECUTION] = None
     """The workload file of the assess step, relative to the playbook."""
+    follow: Annotated[FollowSettings | None, ChangeKind.EXECUTION] = None
+    """How to read the commit logs of the source's nodes."""
     protect: Protection = Protection()
     """What the protect step sets up."""
     hooks: Annotated[Hooks, ChangeKind.EXECUTION] = Hooks()
