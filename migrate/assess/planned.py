@@ -110,7 +110,8 @@ def planned_findings(playbook: Playbook, source: Keyspace, plans: Sequence[Table
         for finding in check(subject, Context())
         if finding.rule == _NAME_RULE
     ]
-    return names + check_planned(source, planned_schema(playbook, source, plans).keyspaces[source.name], quotas)
+    found = check_planned(source, planned_schema(playbook, source, plans).keyspaces[source.name], quotas)
+    return names + [each for each in found if not (playbook.regions and each.rule == "several-data-centres")]
 
 
 def acknowledgements(playbook: Playbook) -> frozenset[tuple[str, str]]:

@@ -42,6 +42,7 @@ class Target:
     def __init__(self, folder):
         from migrate.assess.traffic.auditor import audit_traffic
         from migrate.assess.traffic.plans import TargetTables
+
         from migrate.cql.catalog import load_schema
         from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
+from migrate.cql.ddl import comment
 from migrate.cql.schema import Keyspace
-from migrate.keyspaces.nearest_supported import nearest_name
-from migrate.keyspaces.rewrite import keyspace_ddl
-from migrate.keyspaces.rules import fixes, inspection
+from migrate.keyspaces.rules import inspection
 from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
 
 RULE = Rule(
@@ -19,13 +18,11 @@ RULE = Rule(
 def keyspace(keyspace: Keyspace, _: Context) -> Iterator[Hit]:
     centres = [name for name, copies in inspection.data_centres(keyspace.replication).items() if copies != "0"]
     if len(centres) > 1:
-        regions = {"class": "NetworkTopologyStrategy", "us-east-1": "3", "us-west-2": "3"}
+        advice = (
+            "If it must span Regions, list yours in the playbook. Each bills for writes and storage, and no table can "
+            "have a customer managed key. With after_copy, only one of them bills the writes of the copy."
+        )
         yield Hit(
-            f"It is replicated to {', '.join(centres)}, and will live in one Region.",
-            fixes.cql(
-                "If it must span Regions, create it yourself before the migration, with your Regions in this "
-                "statement. Each Region bills for writes and storage, and a table there can get TTL only when it is "
-                "created.",
-                keyspace_ddl(nearest_name(keyspace.name), regions),
-            ),
+            f"It is replicated to {', '.join(centres)}, and will live in one Region unless the playbook has `regions`.",
+            f"{comment(advice, '#')}\nregions: [us-east-1, us-west-2]\nadd_regions: after_copy",
         )
