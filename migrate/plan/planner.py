@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,31 +23,50 @@ if TYPE_CHECKING:
     from migrate.plan.transform import Transform
 
 
-def plan_tables(playbook: Playbook, keyspace: Keyspace) -> list[TablePlan]:
-    """Return the plans that the playbook asks for. Each table's plan comes before those of its lookup tables."""
+OnError = Callable[[str, InputError], None]
+
+
+def _raise(_: str, error: InputError) -> None:
+    raise error
+
+
+def plan_tables(playbook: Playbook, keyspace: Keyspace, on_error: OnError = _raise) -> list[TablePlan]:
+    """Return the plans that the playbook asks for. Each table's plan comes before those of its lookup tables.
+
+    `on_error` is given the name of each table that the playbook does not fit. If it returns, that table is left out.
+    """
     names = set(keyspace.tables)
     plans: dict[str, TablePlan] = {}
     # A source that was once a target has that table.
     for table in (keyspace.tables[name] for name in sorted(names - {RECORDS_TABLE})):
-        for plan in _plans(playbook, _untransformed(playbook, table), names):
-            if (other := plans.setdefault(plan.target.name, plan)) is not plan:
-                raise InputError(
-                    f"{playbook.where('tables')}: {other.short_name} and {plan.short_name} would both fill "
-                    f"{plan.target.full_name}, and their rows could merge. Give each a target table of its own."
-                )
-    _refuse_unknown(playbook, keyspace.name, names)
+        try:
+            plans = _with_plans(playbook, plans, _plans(playbook, _untransformed(playbook, table), names))
+        except InputError as error:
+            on_error(table.name, error)
+    _refuse_unknown(playbook, keyspace.name, names, on_error)
     chosen = set(playbook.only_tables)
     return [plan for plan in plans.values() if not chosen or chosen & {plan.source.name, plan.short_name}]
 
 
-def _refuse_unknown(playbook: Playbook, keyspace: str, names: set[str]) -> None:
-    """Raise an InputError if the playbook names a table that is neither in the keyspace nor a lookup table."""
+def _with_plans(playbook: Playbook, by_target: dict[str, TablePlan], more: Iterator[TablePlan]) -> dict[str, TablePlan]:
+    by_target = dict(by_target)
+    for plan in more:
+        if (other := by_target.setdefault(plan.target.name, plan)) is not plan:
+            raise InputError(
+                f"{playbook.where('tables')}: {other.short_name} and {plan.short_name} would both fill "
+                f"{plan.target.full_name}, and their rows could merge. Give each a target table of its own."
+            )
+    return by_target
+
+
+def _refuse_unknown(playbook: Playbook, keyspace: str, names: set[str], on_error: OnError) -> None:
+    """Report each table that the playbook names, but that is neither in the keyspace nor a lookup table."""
     skipped = (entry for settings in playbook.tables.values() if settings.skip for entry in settings.transforms)
     names = names | {str(entry["lookup"].get("table")) for entry in skipped if "lookup" in entry}
     named = [(name, playbook.where("tables", name)) for name in playbook.tables]
     for name, place in [*named, *((name, playbook.where("only_tables")) for name in playbook.only_tables)]:
         if name not in names:
-            raise InputError(f"{place}: {keyspace} has no table {name}. {did_you_mean(name, sorted(names))}")
+            on_error(name, InputError(f"{place}: {keyspace} has no table {name}. {did_you_mean(name, sorted(names))}"))
 
 
 def _untransformed(playbook: Playbook, source: Table) -> TablePlan:

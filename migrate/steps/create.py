@@ -1,6 +1,6 @@
 """`create`: creates the keyspace, its types and its tables on the target, and waits until each is ready."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -24,14 +24,16 @@ from migrate.state.journal import open_journal
 from migrate.state.life_cycle import State
 from migrate.steps.context import Migration
 from migrate.steps.shared.regions import add_regions, regions_are_due
+from migrate.steps.shared.unfollowed_changes import reset_advice
 from migrate.target.actions import CqlAction, RefusedObject, dollars
 from migrate.target.catalog import DELETING, TableState, table_states, target_schema
 from migrate.target.ddl import send_keyspace, send_tables, send_types
 from migrate.target.definitions import keyspace_statement, type_statement
-from migrate.target.mismatches import check_matches, same_values
+from migrate.target.mismatches import check_matches, same_fields
 from migrate.target.records import TargetRecords
 from migrate.target.refusals import refusals, refused_objects
 from migrate.target.regions import billed_prices, keyspace_regions, region_additions
+from migrate.target.schema_changes import Alterations, plan_alterations, send_alterations
 from migrate.target.waiting import DDL_SECONDS, list_names, wait_active
 
 
@@ -41,6 +43,7 @@ class CreatePlan:
 
     refused: list[RefusedObject]
     keyspace: CqlAction | None = None
+    altered: list[Alterations] = field(default_factory=list)  # for tables whose source has changed since their creation
     types: list[list[CqlAction]] = field(default_factory=list)  # in batches, each of which depends only on earlier ones
     tables: list[CqlAction] = field(default_factory=list)
     changes: list[CqlAction] = field(default_factory=list)  # of settings, once the tables exist
@@ -51,19 +54,32 @@ class CreatePlan:
     states: dict[str, TableState] = field(default_factory=dict)  # of the tables as they will be, by name
 
     @property
+    def alterations(self) -> list[CqlAction]:
+        return list(dict.fromkeys(statement for each in self.altered for statement in each.statements))
+
+    @property
     def statements(self) -> list[CqlAction]:
-        types = [each for batch in self.types for each in batch]
+        types = dict.fromkeys([*self.alterations, *(each for batch in self.types for each in batch)])
         return [*filter(None, [self.keyspace]), *types, *self.tables, *self.changes, *self.regions]
 
 
-def create(migration: Migration, *, dry_run: bool = False, deadline: float = DDL_SECONDS) -> CreateResult:
-    """Creates what is missing and can be created. `deadline` is how many seconds any one object may take."""
-    plans, target, keyspace = migration.plans, migration.target, migration.playbook.target_keyspace
+def create(
+    migration: Migration,
+    *,
+    dry_run: bool = False,
+    deadline: float = DDL_SECONDS,
+    only: Sequence[TablePlan] | None = None,
+) -> CreateResult:
+    """Creates what is missing and can be created, for all the playbook's tables or `only` some.
+
+    `deadline` is how many seconds any one object may take.
+    """
+    plans, target, keyspace = list(only or migration.plans), migration.target, migration.playbook.target_keyspace
     restores = pending_restores(target, migration.workspace, migration.playbook.keyspace)
     if not dry_run:
         restore_if_idle(target, migration.workspace, migration.playbook.keyspace, migration.notify)
-        wait_active(target, keyspace, _existing_tables(target, keyspace, migration.plans), deadline)
-    plan = plan_create(migration)
+        wait_active(target, keyspace, _existing_tables(target, keyspace, plans), deadline)
+    plan = plan_create(migration, only)
     if once := dollars(plan.changes, "once"):
         migration.spending.afford(once)
     refused = plan.refused + ([] if dry_run else _create_objects(migration, plan, deadline))
@@ -86,29 +102,37 @@ def create(migration: Migration, *, dry_run: bool = False, deadline: float = DDL
     )
 
 
-def plan_create(migration: Migration) -> CreatePlan:
+def plan_create(migration: Migration, only: Sequence[TablePlan] | None = None) -> CreatePlan:
     """Works out what is missing on the target, without changing anything."""
     playbook, target, keyspace = migration.playbook, migration.target, migration.playbook.target_keyspace
-    result = CreatePlan(refused_objects(target, migration.plans))
+    chosen = list(only or migration.plans)
+    result = CreatePlan(refused_objects(target, chosen))
     refused_names = {each.name for each in result.refused}
     if keyspace in refused_names:
         return result
     regions, prices = _existing_regions(migration), billed_prices(target, playbook)
-    plans = [plan for plan in migration.plans if plan.target.full_name not in refused_names]
+    plans = [plan for plan in chosen if plan.target.full_name not in refused_names]
     plans = [replace(plan, multi_region=True) for plan in plans] if regions else plans
-    present = _existing_tables(target, keyspace, migration.plans)
+    present = _existing_tables(target, keyspace, chosen)
     live = _cut_over_tables(target, keyspace, present)  # The application owns these, so their settings are left alone.
     plans, in_use = (
         [each for each in plans if each.target.name not in live],
         [each for each in plans if each.target.name in live],
     )
+    found, own = target_schema(target, keyspace), _own_tables(migration, present)
+    if found and own:
+        changeable = [plan for plan in plans if plan.target.name in own or plan.target.name not in present]
+        stopped = _plan_alterations(migration, changeable, found, result)
+        plans = [plan for plan in plans if plan.name not in stopped]
     existing = [plan for plan in plans if plan.target.name in present]
     new = [plan for plan in plans if plan.target.name not in present]
-    check_matches(target, existing)
+    altered = {each.table.name for each in result.altered}
+    check_matches(target, [plan for plan in existing if plan.target.name not in altered])
 
-    found = target_schema(target, keyspace)
-    unused_types, dropped_types = ([], []) if playbook.only_tables else _unused_types(migration.keyspace, target)
-    batches = _missing_types(types_in_order([plan.target for plan in new], keyspace, unused_types), found)
+    is_whole = not (playbook.only_tables or only)
+    unused_types, dropped_types = _unused_types(migration.keyspace, target) if is_whole else ([], [])
+    types = types_in_order([plan.target for plan in new], keyspace, unused_types)
+    batches = _missing_types(types, found, are_checked=bool(own))
     result.keyspace = (
         None if found else keyspace_statement(target, keyspace, playbook.tags, regions_at_creation(playbook))
     )
@@ -119,7 +143,7 @@ def plan_create(migration: Migration) -> CreatePlan:
     result.types = [[type_statement(each) for each in batch] for batch in batches]
     result.existing = [plan.target.full_name for plan in (*existing, *in_use)]
     result.states |= {name: present[name] for name in live}
-    result.dropped = _dropped(migration) + dropped_types
+    result.dropped = _dropped(migration, chosen) + dropped_types
 
     wanted = _wanted_settings(migration, plans, present)
     quotas = account_quotas(target.endpoint) if any(each.prewarm for each in wanted.values()) else None
@@ -157,6 +181,47 @@ def _existing_regions(migration: Migration) -> tuple[str, ...]:
             "key, which a multi-Region table cannot have. Change it to an AWS owned key, or remove regions."
         )
     return regions
+
+
+def _own_tables(migration: Migration, present: Mapping[str, TableState]) -> set[str]:
+    """Returns the names of the target's tables that this directory has created, or has filled."""
+    recorded = migration.recorded()
+    filled = {record.identity.target_table_id for record in recorded.records.values() if record.identity}
+    return {
+        plan.target.name
+        for plan in migration.plans
+        if (state := present.get(plan.target.name))
+        and (state.id in filled or was_created(migration.directory, plan.target, state.id))
+    }
+
+
+def _plan_alterations(migration: Migration, plans: list[TablePlan], found: Keyspace, result: CreatePlan) -> set[str]:
+    """Adds to `result` what the source's changes call for. Returns the names of the plans that no change can fit."""
+    stopped = set()
+    for plan in plans:
+        alterations = plan_alterations(migration.target, plan.target, found)
+        if alterations.obstacles:
+            advice = reset_advice(migration, plan, found, alterations.outdated_types).text
+            reason = f"{'; and '.join(alterations.obstacles)}."
+            result.refused.append(RefusedObject(plan.target.full_name, reason, f"{advice} Then run `copy`."))
+            stopped.add(plan.name)
+        elif alterations.of_table or alterations.of_types:
+            result.altered.append(alterations)
+    return stopped
+
+
+def _alter_tables(migration: Migration, altered: list[Alterations], deadline: float) -> list[RefusedObject]:
+    """Each table is planned again, because an earlier one may have seen to the types that they share."""
+    target, refused = migration.target, []
+    for table in (each.table for each in altered):
+        found = target_schema(target, table.keyspace) or Keyspace(table.keyspace)
+        alterations = plan_alterations(target, table, found)
+        for each in alterations.statements:
+            migration.notify(f"{each.subject}: {each.summary}")
+        if why := send_alterations(target, alterations, deadline):
+            remedy = "Let the target's login make that change (`check` prints the IAM policy), or make it yourself."
+            refused.append(RefusedObject(table.full_name, why, remedy))
+    return refused
 
 
 def _cut_over_tables(target: Session, keyspace: str, present: Mapping[str, TableState]) -> set[str]:
@@ -208,7 +273,7 @@ def _wanted_settings(
 
 
 def _create_objects(migration: Migration, plan: CreatePlan, deadline: float) -> list[RefusedObject]:
-    target, refused = migration.target, []
+    target, refused = migration.target, _alter_tables(migration, plan.altered, deadline)
     tables = {each.target.name: each.target for each in migration.plans}
 
     def record(name: str, table_id: str) -> None:
@@ -246,11 +311,14 @@ def _unused_types(source: Keyspace, target: Session) -> tuple[list[UserType], li
     return kept, left
 
 
-def _missing_types(batches: list[list[UserType]], found: Keyspace | None) -> list[list[UserType]]:
-    """Returns the types to create. One that exists must have the same fields in order, as cells are copied as bytes."""
+def _missing_types(batches: list[list[UserType]], found: Keyspace | None, *, are_checked: bool) -> list[list[UserType]]:
+    """Returns the types to create. One that exists must have the same fields in order, as cells are copied as bytes.
+
+    `are_checked` says that the types which the tables need have been compared already.
+    """
     existing = found.types if found else {}
-    for wanted in (each for batch in batches for each in batch):
-        if (other := existing.get(wanted.name)) and not _same_fields(wanted, other):
+    for wanted in () if are_checked else (each for batch in batches for each in batch):
+        if (other := existing.get(wanted.name)) and not same_fields(wanted, other):
             raise InputError(
                 f"The type {wanted.full_name} exists on the target with other fields. Drop it there, or choose "
                 f"another --target-keyspace. It should be:\n{type_ddl(wanted)}"
@@ -258,17 +326,10 @@ def _missing_types(batches: list[list[UserType]], found: Keyspace | None) -> lis
     return [missing for batch in batches if (missing := [each for each in batch if each.name not in existing])]
 
 
-def _same_fields(one: UserType, other: UserType) -> bool:
-    return len(one.fields) == len(other.fields) and all(
-        name == other_name and same_values(replace(field, frozen=True), replace(other_field, frozen=True))
-        for (name, field), (other_name, other_field) in zip(one.fields, other.fields, strict=True)
-    )
-
-
-def _dropped(migration: Migration) -> list[DroppedFeature]:
+def _dropped(migration: Migration, plans: Sequence[TablePlan]) -> list[DroppedFeature]:
     """Returns what the planned tables have on the source and cannot have on the target, such as indexes."""
     source = without_replaced(migration.keyspace, migration.plans)
-    names = {plan.source.name for plan in migration.plans}
+    names = {plan.source.name for plan in plans}
     kept = replace(
         source,
         tables={name: table for name, table in source.tables.items() if name in names},

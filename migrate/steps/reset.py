@@ -24,6 +24,7 @@ from migrate.steps.shared.admission import Intent, admit, identity_of
 from migrate.steps.shared.startup import offload_buckets, prepare_transfer, start_engine
 from migrate.target.catalog import TableState, table_states, target_schema
 from migrate.target.ddl import drop_tables
+from migrate.target.schema_changes import drop_outdated_types
 
 
 def reset(migration: Migration, confirm: Callable[[list[str]], bool], *, save: bool = True) -> CreateResult:
@@ -58,6 +59,7 @@ def reset(migration: Migration, confirm: Callable[[list[str]], bool], *, save: b
             journal.forget_table(plan.name)
         remember_dropped(journal, [states[each.name].id for each in tables])
         drop_tables(target, tables)
+        drop_outdated_types(target, [plan.target for plan in admitted.plans])
         result = create(migration)
         if any(plan.folders for plan in admitted.plans):
             transfer = prepare_transfer(migration, engine, intent)

@@ -173,6 +173,22 @@ def _alter(session: Session, wave: list[CqlAction], deadline: float) -> dict[Cql
     return {changes[name]: error.reply.message for name, error in errors.items()}
 
 
+def send_until(
+    session: Session, statement: CqlAction, is_applied: Callable[[], bool], deadline: float = DDL_SECONDS
+) -> str | None:
+    """Send one statement, and wait until `is_applied` says that it has taken effect. Returns the answer if refused."""
+    name = statement.subject
+    errors = _send_and_wait(
+        session,
+        {name: statement.cql},
+        lambda: [name] if is_applied() else [],
+        lambda _: f"a change to {name}",
+        deadline,
+        affects_only_it=lambda error: not error.transient,
+    )
+    return errors[name].reply.message if errors else None
+
+
 def _by_name(statements: Sequence[CqlAction]) -> dict[str, str]:
     return {each.name: each.cql for each in statements}
 

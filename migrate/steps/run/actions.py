@@ -26,7 +26,9 @@ def planned_actions(migration: Migration) -> list[Action]:
     created = plan_create(migration)
     states = states_after(created.states, restores)
     actions += created.statements if Step.CREATE in steps else []
-    if Step.COPY in steps or Step.SYNC in steps:  # These also fix a default TTL that `create` has not.
+    if Step.COPY in steps or Step.SYNC in steps:  # These also make the changes to tables that `create` has not.
+        carried = created.statements if Step.SYNC in steps and created.tables else created.alterations
+        actions += [each for each in carried if each not in actions]
         actions += [each for each in default_ttl_changes(migration.target, migration.plans) if each not in actions]
         actions += TargetRecords(migration.target, playbook.target_keyspace).creation()
     if not migration.target.capabilities.managed:
