@@ -7,6 +7,8 @@ from typer import Argument, BadParameter, Option
 
 from migrate.cli.options import DEFAULT_DIRECTORY, Directory, Json, finish
 
+_MOST = 10**12
+
 Keyspace = Annotated[str | None, Option(metavar="NAME", help="Only this keyspace, if the directory has several.")]
 Playbook = Annotated[
     Path | None, Argument(metavar="PLAYBOOK", help="Only this playbook's keyspace.", show_default=False)
@@ -39,6 +41,15 @@ def status(
 def pace(
     playbook: Playbook = None,
     write_units: Annotated[int | None, Option(metavar="N", min=1, help="The new budget, a second.")] = None,
+    rows_per_second: Annotated[
+        int | None, Option(metavar="N", min=1, max=_MOST, help="The new limit on reads of the source.")
+    ] = None,
+    concurrent_scans: Annotated[
+        int | None, Option(metavar="N", min=1, max=_MOST, help="Scans of the source at one time.")
+    ] = None,
+    max_read_latency_ms: Annotated[
+        int | None, Option(metavar="N", min=1, max=_MOST, help="Slow down while the source's reads take longer.")
+    ] = None,
     pause: Annotated[bool | None, Option("--pause/--resume", help="Hold all reads and writes, or go on.")] = None,
     workspace: Directory = DEFAULT_DIRECTORY,
     keyspace: Keyspace = None,
@@ -49,15 +60,24 @@ def pace(
     \b
     Example:
       keyspaces-migrate pace --write-units 5000
+      keyspaces-migrate pace --rows-per-second 2000 --concurrent-scans 2
       keyspaces-migrate pace --pause
     """
-    if write_units is None and pause is None:
-        raise BadParameter("give --write-units N, --pause or --resume.")
+    if pause is None and not (write_units or rows_per_second or concurrent_scans or max_read_latency_ms):
+        raise BadParameter("give a limit such as --write-units N or --rows-per-second N, or --pause or --resume.")
     from migrate.report.status import show_status
     from migrate.steps.status import pace
 
     finish(
-        pace(workspace, _chosen(playbook, keyspace), paused=pause, write_units=write_units),
+        pace(
+            workspace,
+            _chosen(playbook, keyspace),
+            paused=pause,
+            write_units=write_units,
+            rows_per_second=rows_per_second,
+            concurrent_scans=concurrent_scans,
+            max_read_latency_ms=max_read_latency_ms,
+        ),
         show_status,
         workspace,
         as_json=json,

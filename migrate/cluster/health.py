@@ -11,12 +11,16 @@ from enum import StrEnum
 from cassandra.util import unix_time_from_uuid1
 
 from migrate.cluster.channel import Channel, RefusedError
+from migrate.cluster.placement import SIMPLE, replication_factor, strategy_of
+from migrate.cluster.quorum import quorum_problem
 from migrate.cluster.session import Session
 from migrate.config.endpoint import Address, format_address
 from migrate.cql.quoting import quote_name
 from migrate.cql.schema import Keyspace, Table
 from migrate.errors import IncompleteError
 from migrate.keyspaces.limits import CONNECTION_REQUESTS
+from migrate.plurals import some_of
+from migrate.wire.messages import ErrorCode
 
 _HARMLESS_SKEW_SECONDS = 1.0
 
@@ -136,15 +140,13 @@ def clock_skew(session: Session, address: Address) -> float:
 
 def _replication(session: Session, keyspace: Keyspace) -> tuple[Status, str]:
     here = session.data_center
-    strategy = keyspace.replication.get("class", "").rpartition(".")[2]
-    if strategy not in ("NetworkTopologyStrategy", "SimpleStrategy"):
+    strategy, replicas = strategy_of(keyspace.replication), replication_factor(keyspace.replication, here)
+    if replicas is None:
         return Status.SKIPPED, f"{keyspace.name} uses {strategy or 'a strategy of its own'}."
-    factor = keyspace.replication.get("replication_factor" if strategy == "SimpleStrategy" else here, "0")
-    replicas = int(factor.partition("/")[0])
+    if problem := quorum_problem(session, keyspace):
+        return Status.FAILED, problem
     nodes = sum(node.data_center == here for node in session.members)
-    if replicas == 0:
-        return Status.FAILED, f"{keyspace.name} has no replicas in {here}. Choose a data centre that has them with dc=."
-    if strategy == "SimpleStrategy" and nodes < len(session.members):
+    if strategy == SIMPLE and nodes < len(session.members):
         return Status.WARNING, f"SimpleStrategy ignores data centres, so some rows may have too few replicas in {here}."
     if replicas // 2 + 1 > nodes:
         return Status.FAILED, f"LOCAL_QUORUM needs {replicas // 2 + 1} of {replicas} replicas, and {here} has {nodes}."
@@ -153,12 +155,24 @@ def _replication(session: Session, keyspace: Keyspace) -> tuple[Status, str]:
 
 
 def _reads(session: Session, tables: Sequence[Table]) -> tuple[Status, str]:
+    troubled = []
     for table in tables:
         key = ", ".join(quote_name(column.name) for column in table.partition_key)
         try:
             session.query(f"SELECT token({key}) FROM {table.cql_name} LIMIT 1")
         except RefusedError as error:
+            if (
+                error.reply.code in (ErrorCode.READ_FAILURE, ErrorCode.READ_TIMEOUT)
+                and session.capabilities.ordered_scans
+            ):
+                troubled.append(table.full_name)
+                continue
             return Status.FAILED, f"{table.full_name} cannot be read at LOCAL_QUORUM: {error.reply.message}"
+    if troubled:
+        return Status.WARNING, (
+            f"The server gave up on the first rows of {some_of(troubled, 5)}, as it does at too many tombstones. "
+            "Scans will read such rows in smaller pieces, and name any that still fail."
+        )
     return Status.OK, "Each table can be read at LOCAL_QUORUM."
 
 

@@ -88,6 +88,8 @@ class SourceLimits(Section):
     """Rows read from the source a second. Default: no limit."""
     concurrent_scans: Count = 8
     """Scans of the source at one time."""
+    max_read_latency_ms: Annotated[Count | None, ChangeKind.LIMIT] = None
+    """Slow down while the application's reads of the source take longer than this. Default: no limit."""
 
 
 class TableSettings(ServiceSettings):

@@ -29,6 +29,7 @@ from migrate.state.units import Receipt, Task, WorkUnit
 
 # This is enough for one worker to fill a table's default quota when each reply takes 200 ms.
 _MAX_WRITE_UNITS_IN_FLIGHT = 2 * MAX_GRANT_UNITS
+_OUTAGE_WEIGHT = 4  # so that it shows even if only some of the workers have met it
 
 # Each work unit runs in an asyncio task of its own, and so sees a value of its own.
 PAGE_ROW_LIMIT: ContextVar[float] = ContextVar("page_row_limit", default=math.inf)
@@ -105,6 +106,7 @@ class Worker:
     def __init__(self, coordinator: RpcConnection, config: WorkerConfig) -> None:
         self.config = config
         self.waits: Counter[str] = Counter()  # how many units are waiting, by the reason
+        self.source_rows_per_second = config.rows_per_second or math.inf  # as of the last permission to read
         self._coordinator = coordinator
         self._pools: dict[ClusterInfo, ConnectionPool] = {}
         self._units_in_flight = 0
@@ -114,6 +116,12 @@ class Worker:
     def page_row_limit(self) -> float:
         """The most rows that `max_cost` allows in the page that the calling unit is about to read."""
         return PAGE_ROW_LIMIT.get()
+
+    @property
+    def reasons_to_wait(self) -> Counter[str]:
+        """`waits`, except during an outage. Then the units that wait for a turn are only queued behind it."""
+        outage = next(filter(None, (pool.outage for pool in self._pools.values())), None)
+        return Counter({outage: _OUTAGE_WEIGHT * max(self.waits.total(), 1)}) if outage else +self.waits
 
     def pool(self, cluster_info: ClusterInfo) -> ConnectionPool:
         """Return the connections to that cluster, which all of this worker's jobs share."""
@@ -137,14 +145,19 @@ class Worker:
             self.waits[reason] -= 1
 
     @asynccontextmanager
-    async def reading(self, rows: int, *, source: bool, what: str | None = None) -> AsyncIterator[None]:
-        """Wait until the playbook's `source_limits` allow a read of this many rows, which the block then makes."""
+    async def reading(
+        self, rows: int, *, source: bool, what: str | None = None, is_page: bool = False
+    ) -> AsyncIterator[None]:
+        """Wait until the playbook's `source_limits` allow a read of this many rows, which the block then makes.
+
+        If it `is_page`, the block must hold it to the `largest_page` of `source_rows_per_second`.
+        """
         what = what or ("source reads" if source else "target reads")
-        limited = source and self.config.rows_per_second
-        permission = asyncio.ensure_future(self._coordinator.call(protocol.BEGIN_READ, rows if limited else 0, source))
+        limited = source and self.source_rows_per_second < math.inf
+        permission = asyncio.ensure_future(self._coordinator.call(protocol.BEGIN_READ, rows, source, is_page))
         try:
             with self.waiting("source_limits" if limited else what):
-                await asyncio.shield(permission)
+                self.source_rows_per_second = await asyncio.shield(permission) or math.inf
             with self.waiting(what):
                 yield
         finally:  # a read that is cancelled while it waits is still given its turn, and must hand that back

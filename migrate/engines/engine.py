@@ -9,7 +9,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -160,7 +160,10 @@ class Engine:
         )
         supervisor = WorkerSupervisor(coordinator, [each.job for each in assignments], config, self._clock)
         loop = asyncio.get_running_loop()
-        with call_on_signals(lambda: loop.call_soon_threadsafe(self._on_signal, coordinator.outcome)):
+        with (
+            closing(supervisor),
+            call_on_signals(lambda: loop.call_soon_threadsafe(self._on_signal, coordinator.outcome)),
+        ):
             self._tick(coordinator, supervisor)
             supervisor.start_local(self._local)
             while not supervisor.finished:
@@ -193,6 +196,7 @@ class Engine:
         if control.step_aside:
             outcome.end_with(PreemptedError())
         coordinator.limits.set_write_budget(control.write_units, self._hooks.budget_share(progress))
+        coordinator.limits.set_source_limits(control)
         coordinator.limits.set_paused(control.paused and not outcome.stopping)
 
     def _count_cost(self, progress: Progress, outcome: Outcome) -> None:

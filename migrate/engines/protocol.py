@@ -4,6 +4,7 @@ Each `Procedure` lists the types of its arguments and then that of its reply. Th
 which worker.py answers. A worker sends all the others, and coordinator/worker_connection.py answers them.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,6 +18,11 @@ from migrate.wire.messages import MAX_PAGE_ROWS
 
 # The most write units that one grant covers, which is a full page of small rows.
 MAX_GRANT_UNITS = MAX_PAGE_ROWS
+
+
+def largest_page(rows_per_second: float) -> float:
+    """Return the most rows in one page of the source at this rate, so that the load on it is even."""
+    return max(rows_per_second // 10, 1) if rows_per_second < math.inf else math.inf
 
 
 @dataclass(frozen=True)
@@ -64,8 +70,9 @@ AFFORD_WRITES = Procedure[[int], None]("afford_writes")
 # Pay for this unit's page, which had these counts.
 END_PAGE = Procedure[[int, Counts], None]("end_page")
 
-# Wait for permission to read this many rows, from the source if the flag is set and otherwise from the target.
-BEGIN_READ = Procedure[[int, bool], None]("begin_read")
+# Wait for permission to read this many rows, from the source if the first flag is set and otherwise from the target.
+# The reply is the source's limit in rows a second. With the second flag, the read is a page that will be cut to fit it.
+BEGIN_READ = Procedure[[int, bool, bool], float]("begin_read")
 # The read of that side has ended, so another may begin.
 END_READ = Procedure[[bool], None]("end_read")
 # Take the read units that a read has used from the budget.

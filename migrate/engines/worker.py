@@ -116,7 +116,7 @@ class _WorkerPass:
             for loop in done:
                 loop.result()
             receipts, self._unreported = dict(self._unreported), defaultdict(Receipt)
-            reply = await self._coordinator.call(protocol.HEARTBEAT, receipts, +self._worker.waits)
+            reply = await self._coordinator.call(protocol.HEARTBEAT, receipts, self._worker.reasons_to_wait)
             self._stopping, self._abandoned = reply
             heartbeats_to_drain -= self._stopping
             if not pending or heartbeats_to_drain < 0:

@@ -21,6 +21,8 @@ def show_status(result: StatusResult, _: Workspace) -> None:
         )
         if keyspace.control.write_units:
             say(f"The budget has been set to {keyspace.control.write_units:,} write units a second.")
+        for name, value in keyspace.control.source_limits.items():
+            say(f"source_limits.{name} has been set to {value:,}.")
         rows = (
             [
                 f"  {each.name} (lookup)" if each.base_table else each.name,

@@ -116,6 +116,7 @@ class StatusResult:
                 "progress": each.progress and asdict(each.progress),
                 "paused": each.control.paused,
                 "write_units": each.control.write_units,
+                "source_limits": each.control.source_limits,
                 "last_error": each.last_error,
                 "current_as_of": each.current_as_of and iso_time(each.current_as_of),
                 "cutover_at": each.cutover_at and iso_time(each.cutover_at),

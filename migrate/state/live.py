@@ -38,6 +38,16 @@ class Control:
     paused: bool = False
     write_units: int | None = None  # None leaves the budget that the run started with
     step_aside: bool = False  # asked only of a `sync` that runs until stopped
+    # These take the place of the playbook's `source_limits`.
+    rows_per_second: int | None = None
+    concurrent_scans: int | None = None
+    max_read_latency_ms: int | None = None
+
+    @property
+    def source_limits(self) -> dict[str, int]:
+        """Those that have been set, by their keys in the playbook."""
+        names = "rows_per_second", "concurrent_scans", "max_read_latency_ms"
+        return {name: value for name in names if (value := getattr(self, name))}
 
 
 def write_live_file(folder: Path, value: Progress | Control) -> None:

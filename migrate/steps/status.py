@@ -29,8 +29,11 @@ def pace(
     *,
     paused: bool | None = None,
     write_units: int | None = None,
+    rows_per_second: int | None = None,
+    concurrent_scans: int | None = None,
+    max_read_latency_ms: int | None = None,
 ) -> StatusResult:
-    """Changes a running step's write budget, or pauses it. That takes effect within a second and ends with the step."""
+    """Changes a running step's limits, or pauses it. That takes effect within a second and ends with the step."""
     workspace = Workspace.of(directory)
     running = [name for name in _keyspaces(workspace, keyspace) if workspace.is_running(name)]
     if not running:
@@ -39,7 +42,13 @@ def pace(
         raise InputError(f"{len(running)} keyspaces are moving in {workspace}. Name one with --keyspace.")
     folder = state_folder(workspace.path, running[0])
     control = live.read_control(folder)
-    control = replace(control, write_units=write_units or control.write_units)
+    control = replace(
+        control,
+        write_units=write_units or control.write_units,
+        rows_per_second=rows_per_second or control.rows_per_second,
+        concurrent_scans=concurrent_scans or control.concurrent_scans,
+        max_read_latency_ms=max_read_latency_ms or control.max_read_latency_ms,
+    )
     live.write_live_file(folder, control if paused is None else replace(control, paused=paused))
     return StatusResult([keyspace_status(workspace, running[0])])
 

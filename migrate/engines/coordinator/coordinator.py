@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from migrate.clock import SYSTEM_CLOCK, Clock
-from migrate.cluster.retry import OutageError, RangeError
+from migrate.cluster.retry import OutageError, RangeError, UnreadableRowsError
 from migrate.cluster.ring import TokenRange
 from migrate.config.choices import EngineName
 from migrate.config.playbook import Playbook
@@ -85,7 +85,7 @@ class Coordinator:
         if self._cost_limiter:
             self._cost_limiter.release(unit_id)
         if isinstance(error, RangeError) and isinstance(unit.work, TokenRange):
-            error = RangeError(f"Token range {unit.work}: {error}")
+            error = type(error)(f"Token range {unit.work}: {error}")
         if error:
             for each in (unit, *unit.lookups):
                 self.outcome.with_unsaved_writes.add(each.task)
@@ -184,6 +184,7 @@ class Coordinator:
         errors = self.outcome.errors[task]
         if str(error) not in map(str, errors):
             errors.append(error)
-        if not isinstance(error, RangeError) or len(errors) >= _MAX_FAILED_UNITS:
+        failed_units = sum(not isinstance(each, UnreadableRowsError) for each in errors)
+        if not isinstance(error, RangeError) or failed_units >= _MAX_FAILED_UNITS:
             for lookup_task in self.queue.abandon(task):
                 self.outcome.errors[lookup_task].append(error)

@@ -13,21 +13,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from migrate.clock import SYSTEM_CLOCK, Clock
+from migrate.cluster.info import ClusterInfo
 from migrate.config.endpoint import Endpoint
 from migrate.engines import protocol
 from migrate.engines.api import Job
 from migrate.engines.coordinator.coordinator import Coordinator
 from migrate.engines.coordinator.worker_connection import WorkerConnection
 from migrate.engines.protocol import WorkerConfig
-from migrate.engines.remote.credentials import endpoints_in
+from migrate.engines.remote.credentials import clusters_in, endpoints_in
 from migrate.engines.rpc import PeerLostError, RpcConnection
-from migrate.errors import MigrateError
+from migrate.errors import IncompleteError, MigrateError
 
 if TYPE_CHECKING:  # a local run does not pay for loading it
     from migrate.engines.remote.workers import RemoteWorkers
 
 _LEASE_SECONDS = 15
 _GRACE_SECONDS = 1  # added to a lease, for clocks that run at different speeds and for a process to end
+# For how long a local worker may be silent: before that is shown, once the pass is stopping, and at all.
+_SILENCE_SHOWN, _SILENCE_WHEN_STOPPING, _MOST_SILENCE = 5, 10, 300
 # Many remote workers share one coordinator, so each saves checkpoints less often than a local worker does.
 _CHECKPOINTS_PER_SECOND = 4  # over all workers
 _CHECKPOINT_BYTES = 16 * 2**20
@@ -43,6 +46,8 @@ class WorkerSupervisor:
         self._clock = clock
         self._working: dict[RpcConnection, asyncio.Task[None]] = {}
         self._lost: set[RpcConnection] = set()
+        self._silences: dict[RpcConnection, tuple[float, float]] = {}  # of local workers: when last heard, and since
+        self._watching: asyncio.Task[None] | None = None
         self._waiting_for_spark = False
         self._had_workers_at = clock.monotonic()
 
@@ -55,10 +60,13 @@ class WorkerSupervisor:
         """What the pass is waiting for, if that has to do with workers, in the words of the progress line."""
         if self._lost & self._working.keys():
             return "a lost worker's lease"
+        if any(seconds >= _SILENCE_SHOWN for _, seconds in self._silences.values()):
+            return "a worker that does not answer"
         return "Spark starting workers" if self._waiting_for_spark else None
 
     def start_local(self, connections: Iterable[RpcConnection]) -> None:
         for rpc in self._idle(connections, remote=False):
+            self._silences[rpc] = rpc.last_heard_at, 0
             self._working[rpc] = asyncio.create_task(self._run(rpc, WorkerConnection(self._coordinator), self._config))
 
     async def update_remote(self, workers: RemoteWorkers) -> None:
@@ -98,6 +106,40 @@ class WorkerSupervisor:
                 del self._working[rpc]
                 if isinstance(error := task.exception(), Exception):
                     self._coordinator.abort(error)
+        self._count_silence(seconds)
+        self._watch_latency()
+
+    def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+
+    def _count_silence(self, seconds: float) -> None:
+        """Disconnect a frozen local worker, which ends the pass. Waits are counted, since we may be suspended too."""
+        outcome, before, self._silences = self._coordinator.outcome, self._silences, {}
+        for rpc in before.keys() & self._working.keys():
+            heard_at, silence = before[rpc]
+            silence = silence + seconds if rpc.last_heard_at == heard_at else 0
+            self._silences[rpc] = rpc.last_heard_at, silence
+            if silence >= (_SILENCE_WHEN_STOPPING if outcome.stopping else _MOST_SILENCE):
+                outcome.end_with(
+                    IncompleteError(
+                        f"A worker process has not answered for {silence:.0f} s. It may be suspended, or stuck in a "
+                        "transform."
+                    )
+                )
+                rpc.close()
+
+    def _watch_latency(self) -> None:
+        """Begin to measure the source once there is a limit on its latency, which `pace` can set at any time."""
+        limits = self._coordinator.limits
+        if self._watching and self._watching.done() and isinstance(error := self._watching.exception(), Exception):
+            self._coordinator.outcome.end_with(error)
+        if limits.has_latency_limit and not self._watching and self._source:
+            self._watching = asyncio.create_task(limits.watch_latency(self._source))
+
+    @cached_property
+    def _source(self) -> ClusterInfo | None:
+        return next((each for each in clusters_in(self._jobs) if each.role == "source" and each.members), None)
 
     @cached_property
     def _endpoints(self) -> set[Endpoint]:

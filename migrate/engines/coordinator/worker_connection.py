@@ -54,9 +54,10 @@ class WorkerConnection:
             self.unit_ids.remove(unit_id)
         self._coordinator.end_unit(unit_id, error)
 
-    async def begin_read(self, rows: int, is_source: bool) -> None:
-        await self._coordinator.limits.begin_read(rows, is_source)
+    async def begin_read(self, rows: int, is_source: bool, is_page: bool = False) -> float:
+        rate = await self._coordinator.limits.begin_read(rows, is_source, is_page)
         self._open_reads[is_source] += 1
+        return rate
 
     async def end_read(self, is_source: bool) -> None:
         if self._open_reads[is_source]:  # otherwise it is a late message about a read of an earlier pass

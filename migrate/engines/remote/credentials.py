@@ -48,13 +48,17 @@ class WorkerCredentials:
 
 
 def endpoints_in(jobs: object) -> set[Endpoint]:
-    """Return the endpoint of every cluster that the jobs refer to, however deep inside them."""
+    return {cluster.endpoint for cluster in clusters_in(jobs)}
+
+
+def clusters_in(jobs: object) -> set[ClusterInfo]:
+    """Return every cluster that the jobs refer to, however deep inside them."""
     found = set()
 
     class Finder(pickle.Pickler):
         def persistent_id(self, value: object) -> None:
             if isinstance(value, ClusterInfo):
-                found.add(value.endpoint)
+                found.add(value)
 
     Finder(BytesIO()).dump(jobs)
     return found

@@ -54,7 +54,8 @@ class PageReader:
         allowed = size = min(read.page_size, self.size.affordable)
         unused, self._unused_rows = self._unused_rows, 0
         failures, smallest_failures, failing_since = 0, 0, math.inf
-        async with reader.worker.reading(max(allowed - unused, 1), source=side.is_source):
+        async with reader.worker.reading(max(allowed - unused, 1), source=side.is_source, is_page=True):
+            allowed = size = min(size, self.size.affordable)  # the limit may have been lowered meanwhile
             while True:
                 read_at, size = clock.now(), min(size, self.size.rows)
                 most_bytes = _LARGEST_PAGE_BYTES if size > 1 else math.inf

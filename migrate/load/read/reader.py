@@ -15,6 +15,7 @@ from migrate.cql.batch import NEVER, Batch, TablePart
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Ints, Times
 from migrate.engines.api import Worker
+from migrate.engines.protocol import largest_page
 from migrate.keyspaces.meter import RowMeter, read_units
 from migrate.keyspaces.row_limits import encoded_sizes
 from migrate.keyspaces.sizing import READ_UNIT_BYTES
@@ -54,8 +55,7 @@ class PageSize:
     """Chooses how many rows to ask for next. It starts small, because rows can be a megabyte each."""
 
     def __init__(self, worker: Worker, side: TableSide, most: int | None = None) -> None:
-        limit = worker.config.rows_per_second if side.is_source else None
-        self._most = min(max(limit // 10, 1) if limit else _MOST_ROWS, most or _MOST_ROWS, _MOST_ROWS)
+        self._most, self._is_source = min(most or _MOST_ROWS, _MOST_ROWS), side.is_source
         if side.is_source and side.buckets:
             self._most = min(self._most, _MOST_ROWS_WITH_OBJECTS)
         units = read_units_at_once(worker, side)
@@ -66,8 +66,9 @@ class PageSize:
 
     @property
     def affordable(self) -> int:
-        """The next page size, which is lowered when `max_cost` is near."""
-        return int(min(self.rows, self._worker.page_row_limit))
+        """The next page size, which is lowered to fit `source_limits`, and when `max_cost` is near."""
+        by_rate = largest_page(self._worker.source_rows_per_second) if self._is_source else self.rows
+        return int(min(self.rows, by_rate, self._worker.page_row_limit))
 
     def succeeded(self, cells: Cells, seconds: float) -> None:
         """Adapt the size to a page that held these cells and took this long to handle."""

@@ -8,6 +8,7 @@ from migrate import clock
 from migrate.capacity.apply import restore_capacity
 from migrate.cluster.inventory import inventory
 from migrate.cluster.masks import refuse_unmasking
+from migrate.cluster.quorum import require_quorum
 from migrate.cluster.session import Session
 from migrate.config.choices import UnknownTtl
 from migrate.cql.schema import POINTER
@@ -52,6 +53,7 @@ def start_engine(
     playbook, _, _ = migration.playbook, migration.plans, migration.target
     if intent.event in (Event.COPY, Event.SYNC, Event.REPAIR):
         refuse_unmasking(migration.plans, playbook.acknowledged)
+        require_quorum(migration.source, migration.keyspace)
     if not looping and (playbook.only_tables or intent.event in (Event.CUT_OVER, Event.SYNC)):
         ask_sync_to_step_aside(migration.workspace, playbook.keyspace, migration.notify)
     with (
