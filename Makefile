@@ -10,14 +10,20 @@ TOOLS := .venv/installed-dev
 # Modules are compiled at their first import. Without bytecode, every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test test-long lint docs benchmark
 
 demo: $(PRODUCT)
 	$(BIN)/keyspaces-migrate demo $(ARGS)
 
-# More processes than cores, because many tests wait for a rate limit or an expiry.
+# More processes than cores, because many tests wait for a rate limit or an expiry. A file stays in one process, so that
+# its nodes start only once.
+PYTEST := $(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
+
 test: $(TOOLS)
-	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-long: $(TOOLS)
+	$(PYTEST) -m long $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

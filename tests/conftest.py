@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +19,11 @@ pytest_plugins = [
     "tests.support.s3",
     "tests.support.trips",
 ]
+
+_FEW_SLOW_TESTS = {
+    f"test_{name}.py"
+    for name in ("three_nodes", "two_data_centers", "spark", "soak", "runbooks", "operator", "start_up", "node")
+}
 
 # A background job ignores Ctrl-C, and one under nohup a hang-up. The commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -67,11 +73,11 @@ def corpus(pytestconfig):
 
 
 def pytest_collection_modifyitems(items):
-    """Long tests go first, so that no process is left running one at the end: those that start a cluster, then those
-    that need a timeout of their own.
+    """Each process takes a file at a time. Slow files go first, so that no process is left running one at the end:
+    those with a few slow tests, then those with the most tests that use a node.
     """
-    clusters = "test_three_nodes.py", "test_two_data_centers.py"
-    items.sort(key=lambda item: (item.path.name not in clusters, item.get_closest_marker("timeout") is None))
+    with_nodes = Counter(item.path for item in items if {"source", "target"} & set(item.fixturenames))
+    items.sort(key=lambda item: (item.path.name not in _FEW_SLOW_TESTS, -with_nodes[item.path]))
 
 
 def pytest_collection_finish():

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.soak.compare import Comparison, comparer
 
 
+@pytest.mark.long
 @pytest.mark.timeout(660)
 def test_a_short_soak_loses_nothing(pytestconfig, target):
     flags = ["--rows", "5000", "--planted", "200", "--kills", "3", "--minutes", "10"]

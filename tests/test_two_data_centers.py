@@ -14,6 +14,7 @@ from migrate.cluster.inventory import inventory
 from migrate.cluster.truncation import truncations, was_truncated
 from migrate.load.data_centers import DataCenterGaps, missing_from_data_center
 from migrate.rehearsal.local import NodeSpec, local_cluster
+from tests.support.long import long
 from tests.support.nodes import driver_session, started
 from tests.support.sessions import connect
 
@@ -85,7 +86,7 @@ def data_center_checks(cli, source_url, target, code):
     return [(each["status"], each["detail"]) for each in result.json["checks"] if each["name"] == "data centres"]
 
 
-@on("5.0", "3.11")
+@on("5.0", long("3.11"))
 def test_check_fails_from_a_data_center_that_was_not_rebuilt(cluster, cli, target):
     found = data_center_checks(cli, cluster.url(2), target, code=1)
     assert [status for status, _ in found] == ["failed"] * 3

@@ -8,7 +8,7 @@ from migrate.keyspaces.rules import check_schema, refusal
 from migrate.keyspaces.target import target_cql, target_schema
 from migrate.keyspaces.terraform import terraform
 from migrate.steps.assess import AssessOptions, assess
-from tests.support.corpus import on_each_corpus
+from tests.support.corpus import on_each_corpus, on_each_corpus_at_length
 from tests.support.nodes import drop_keyspaces
 
 AWKWARD = parse_schema(
@@ -77,7 +77,7 @@ def test_the_rehearsal_target_takes_the_nearest_forms(rehearse, keyspace_name):
     assert create(rehearse(ddl_seconds=0), keyspace_name, AWKWARD) == 2
 
 
-@on_each_corpus
+@on_each_corpus_at_length
 def test_the_rehearsal_target_takes_the_script_of_every_corpus_schema(corpus, rehearse, target, keyspace_name):
     rehearsal = rehearse(ddl_seconds=0)
     for place, schema in enumerate(corpus_schemas(corpus)):

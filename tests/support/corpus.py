@@ -7,10 +7,12 @@ import pytest
 OWN_CORPUS = Path(__file__).parents[1] / "corpus"
 _SHARED = Path(__file__).parents[3] / "shared" / "corpus"
 
-on_each_corpus = pytest.mark.parametrize(
-    "corpus",
-    [
-        pytest.param(OWN_CORPUS, id="own"),
-        pytest.param(_SHARED, id="shared", marks=pytest.mark.skipif(not _SHARED.is_dir(), reason=f"no {_SHARED}")),
-    ],
-)
+
+def _on_each_corpus(*marks):
+    absent = pytest.mark.skipif(not _SHARED.is_dir(), reason=f"no {_SHARED}")
+    shared = pytest.param(_SHARED, id="shared", marks=[absent, *marks])
+    return pytest.mark.parametrize("corpus", [pytest.param(OWN_CORPUS, id="own"), shared])
+
+
+on_each_corpus = _on_each_corpus()
+on_each_corpus_at_length = _on_each_corpus(pytest.mark.long)

@@ -10,13 +10,15 @@ import importlib
 import os
 import pkgutil
 import select
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from fcntl import F_DUPFD, fcntl
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from unittest.mock import patch
@@ -131,44 +133,72 @@ def import_product():
     parse_statement("USE anything")
 
 
+def _build_commands_and_templates():
+    """Building these is a fifth of a short command. Each fork changes only its own copy."""
+    import typer.main
+
+    from migrate.cli.app import app
+    from migrate.report.html.page import environment
+
+    typer.main.get_command = cache(typer.main.get_command)
+    typer.main.get_command(app)
+    for name in environment().list_templates():
+        environment().get_template(name)
+
+
 def _serve(listener):
     gc.disable()
     import_product()
+    _build_commands_and_templates()
     gc.freeze()
     gc.enable()
+    child_ended, tell_ended = socket.socketpair()
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    tell_ended.setblocking(False)
+    signal.set_wakeup_fd(tell_ended.fileno())
+    callers = {}  # by the number of the process that each is waiting for
+    while sys.stdin not in (ready := select.select([listener, child_ended, sys.stdin], [], [])[0]):
+        if listener in ready:
+            with suppress(EOFError, OSError):  # the caller has been killed
+                pid, caller = _fork(listener, [child_ended, tell_ended, *callers.values()])
+                callers[pid] = caller
+        if child_ended in ready:
+            child_ended.recv(4096)
+            _report_exit_codes(callers)
+
+
+def _report_exit_codes(callers):
+    while callers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        with suppress(OSError), callers.pop(ended[0]) as caller:
+            caller.send(os.waitstatus_to_exitcode(ended[1]))
+
+
+def _fork(listener, server_files):
+    """Forks the process that the next caller asks for. Returns its number and the connection to that caller."""
     folder = Path(listener.getsockname()).parent
-    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
-        caller, _ = listener.accept()
-        with caller:
-            if not os.fork():
-                listener.close()
-                try:
-                    _fork_and_report(caller, folder)
-                finally:
-                    os._exit(0)
-        with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-
-
-def _fork_and_report(caller, folder):
-    """Forks the process that was asked for, and tells the caller its number and, later, its exit code."""
+    caller, _ = listener.accept()
     _, descriptors, *_ = socket.recv_fds(caller, 1, _MAX_FILES)
     connection = Connection(caller.detach())
-    program, argv, cwd, env, umask, numbers, fork_workers = connection.recv()
-    if not (pid := os.fork()):
-        os.setsid()
-        os.umask(umask)
-        connection.send(os.getpid())
-        connection.close()
-        _renumber_descriptors(dict(zip(numbers, descriptors, strict=True)))
-        with ExitStack() as stack:
-            if fork_workers:
-                stack.enter_context(ForkServer(folder).forking_workers())
-            os._exit(_interpret(program, argv, cwd, env))
-    for descriptor in descriptors:
-        os.close(descriptor)
-    connection.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    try:
+        program, argv, cwd, env, umask, numbers, fork_workers = connection.recv()
+        if pid := os.fork():
+            return pid, connection
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.setsid()
+            os.umask(umask)
+            connection.send(os.getpid())
+            for each in (listener, connection, *server_files):
+                each.close()
+            _renumber_descriptors(dict(zip(numbers, descriptors, strict=True)))
+            with ForkServer(folder).forking_workers() if fork_workers else nullcontext():
+                os._exit(_interpret(program, argv, cwd, env))
+        finally:
+            os._exit(1)
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
 def _renumber_descriptors(files):

@@ -7,10 +7,14 @@ from io import BytesIO
 
 import pyarrow.parquet as pq
 import pytest
-from cassandra.concurrent import execute_concurrent_with_args
+from cassandra.concurrent import execute_concurrent
 from cassandra.protocol import read_int, read_value
+from cassandra.query import BatchStatement, BatchType
 
 from tests.support.raw import raw_session
+
+# Many small inserts are sent in batches, at a third of the cost. Cassandra logs a warning for a larger batch.
+_MANY_ROWS, _BATCH_ROWS, _SMALL_BYTES = 200, 10, 100
 
 
 class Trip:
@@ -37,7 +41,12 @@ class Trip:
 
     def fill(self, statement, rows, node=None, at_once=64):
         session = (node or self.source).session
-        execute_concurrent_with_args(session, session.prepare(self._named(statement)), rows, concurrency=at_once)
+        prepared, rows = session.prepare(self._named(statement)), list(rows)
+        if statement.startswith("INSERT") and len(rows) >= _MANY_ROWS and all(map(_is_small, rows)):
+            requests = [(_batch(prepared, rows[at : at + _BATCH_ROWS]), ()) for at in range(0, len(rows), _BATCH_ROWS)]
+        else:
+            requests = [(prepared, row) for row in rows]
+        execute_concurrent(session, requests, concurrency=at_once)
 
     def __call__(self, command, *flags, code=0, **options):
         """Run a command, check its exit code, and return its JSON with `tables` keyed by their bare names."""
@@ -87,6 +96,16 @@ class Trip:
 
     def _named(self, statement):
         return re.sub(r"\bks\.", f'"{self.keyspace}".', statement)
+
+
+def _is_small(row):
+    return all(isinstance(cell, int) or (isinstance(cell, str | bytes) and len(cell) <= _SMALL_BYTES) for cell in row)
+
+
+def _batch(prepared, rows):
+    batch = BatchStatement(BatchType.UNLOGGED)
+    batch.add_all([prepared] * len(rows), rows)
+    return batch
 
 
 def by_table(result):

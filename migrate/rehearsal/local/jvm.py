@@ -82,6 +82,8 @@ def _light_flags(spec: NodeSpec) -> list[str]:
     """Returns JVM flags for a node that mostly starts up and creates small tables. They favour a quick start."""
     return [
         "-XX:TieredStopAtLevel=1",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:-BytecodeVerificationRemote",  # checking Cassandra's own classes is a tenth of a start
         # Where it may, Cassandra locks the initial heap into memory. The young generation soon touches all it is given.
         "-Xms160m",
         "-XX:NewSize=64m",

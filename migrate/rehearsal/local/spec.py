@@ -117,6 +117,7 @@ def system_properties(spec: NodeSpec) -> list[str]:
         "skip_wait_for_gossip_to_settle=0",
         "superuser_setup_delay_ms=0",
         "ring_delay_ms=1000",
+        "auth_bcrypt_gensalt_log2_rounds=4",  # the least allowed, which makes a password's hash 64 times cheaper
         "memtable_row_overhead_computation_step=1000",  # the usual 100,000 trial rows are a quarter of a start
         "approximate_time_precision_ms=50",  # the clock behind timeouts, whose ticks are most of an idle node's CPU
     ]
