@@ -23,7 +23,7 @@ def kernel(*types: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
     `types` are those of its parameters in numba's notation: "i8" for an integer, and for example "u1[::1]" or
     "i8[:, :]" for an array. A kernel returns an integer or nothing. It may not allocate memory or raise an exception,
-    and nothing checks that its indexes are within bounds.
+    and nothing checks that its indexes are within bounds. It may call plain functions of its own module.
     """
     parameters = [KernelParameter.parse(text) for text in types]
     pack = struct.Struct(f"{len(types)}q").pack

@@ -4,6 +4,7 @@ Only the documented interfaces of numba are used. The kernel is wrapped in a C c
 its arrays from raw pointers, and llvmlite turns the LLVM code of that callback into an object file.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,6 +58,7 @@ def _entry_point(function: Callable[..., object], parameters: Sequence[KernelPar
 
     It is written as source text because numba cannot loop over arguments of different types.
     """
+    _allow_calls_from(function, set())
     arguments = ", ".join(_argument(position, each) for position, each in enumerate(parameters))
     scope: dict[str, Any] = {
         # With numpy's error model, a division has no check for zero that could raise an exception.
@@ -68,6 +70,15 @@ def _entry_point(function: Callable[..., object], parameters: Sequence[KernelPar
     }
     exec(f"def entry(integers, data, axes): return or_zero(kernel({arguments}))", scope)
     return numba.cfunc(_ENTRY_SIGNATURE)(scope["entry"])
+
+
+def _allow_calls_from(function: Callable[..., object], seen: set[object]) -> None:
+    """Let numba compile the plain functions of the same module that this one calls, without reference counting."""
+    for name in function.__code__.co_names:
+        helper = function.__globals__.get(name)
+        if inspect.isfunction(helper) and helper.__module__ == function.__module__ and helper not in seen:
+            seen.add(register_jitable(error_model="numpy", _nrt=False)(helper))
+            _allow_calls_from(helper, seen)
 
 
 @register_jitable  # type: ignore[untyped-decorator]

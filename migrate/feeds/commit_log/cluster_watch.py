@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 from migrate import clock
 from migrate.cluster.each_node import ask_each
 from migrate.cluster.inventory import table_ids
+from migrate.cluster.nodes import peer_tables
 from migrate.cluster.session import Session
 from migrate.errors import MigrateError
 from migrate.feeds.commit_log.down_probe import DownProbe
 from migrate.feeds.commit_log.layouts import Layouts, read_layouts
 from migrate.feeds.commit_log.node_settings import NodeSettings, read_node_settings
-from migrate.feeds.commit_log.replicas import Placement, read_placement
+from migrate.feeds.commit_log.replicas import Replicas, read_replicas
 
 _LOOK_SECONDS = 0.1
 _RING_SECONDS = 10.0  # between full readings, which alone show a token that has moved
@@ -25,7 +26,7 @@ _SETTINGS_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class ClusterView:
-    placement: Placement
+    replicas: Replicas
     layouts: Layouts
     followed: Mapping[str, bytes]  # the id of each followed table that exists
     current_at: float  # no node joined and no schema changed before this time without being in this view
@@ -42,7 +43,7 @@ class ClusterWatch:
         self._looked = threading.Condition()
         self._session = Session(source.login, source.role)
         try:
-            _ = self._session.cluster_info  # lets the session move to another node
+            _ = self._session.contacts  # filled once, before several threads need it
             self._signature, self._read_at = self._read_signature(), clock.now()
             self.view = self._read_view({}, self._read_at)
             self._ask_nodes()
@@ -88,22 +89,22 @@ class ClusterWatch:
             self.view = replace(before, current_at=began)
             return
         view = self._read_view(before.layouts, began)
-        self.view = replace(view, placement=before.placement) if view.placement == before.placement else view
+        self.view = replace(view, replicas=before.replicas) if view.replicas == before.replicas else view
         self._signature, self._read_at = signature, began
-        if view.placement.replicas != before.placement.replicas:
+        if view.replicas != before.replicas:
             self._ask_now.set()
 
     def _read_signature(self) -> object:
         """Something cheap to read that changes with the schema and with the list of nodes."""
-        peers = "system.peers_v2" if self._session.release >= (4,) else "system.peers"
+        peers = peer_tables(self._session.release[0])[0]
         local = self._session.query("SELECT host_id, schema_version FROM system.local WHERE key = 'local'")
-        return local, self._session.query(f"SELECT peer, host_id FROM {peers}")
+        return local, self._session.query(f"SELECT peer, host_id, data_center FROM {peers}")
 
     def _read_view(self, earlier: Layouts, began: float) -> ClusterView:
-        placement = read_placement(self._session, self._keyspace)
+        replicas = read_replicas(self._session, self._keyspace)
         ids = table_ids(self._session, self._keyspace)
         followed = {name: bytes.fromhex(ids[name].replace("-", "")) for name in self._tables if name in ids}
-        return ClusterView(placement, read_layouts(self._session, self._keyspace, earlier), followed, began)
+        return ClusterView(replicas, read_layouts(self._session, self._keyspace, earlier), followed, began)
 
     def _keep_asking(self) -> None:
         while True:
@@ -115,7 +116,7 @@ class ClusterWatch:
             self._closing.wait(1)
 
     def _ask_nodes(self) -> None:
-        nodes = [each.node for each in self.view.placement.replicas.values()]
+        nodes = list(self.view.replicas.nodes.values())
         answers = ask_each(self._session, nodes, read_node_settings).by_host_id
         self.settings = {**self.settings, **answers}
 
@@ -123,8 +124,8 @@ class ClusterWatch:
         with closing(DownProbe(self._session, self._keyspace)) as probe:
             while not self._closing.wait(_LOOK_SECONDS):
                 view = self.view
-                for host_id in view.placement.replicas.keys() & self.unread if view.followed else ():
+                for host_id in view.replicas.nodes.keys() & self.unread if view.followed else ():
                     began = clock.now()
-                    if probe.is_down(view.placement, host_id, min(view.followed)):
+                    if probe.is_down(view.replicas, host_id, min(view.followed)):
                         self.down_at = {**self.down_at, host_id: began}
                         self._news.set()

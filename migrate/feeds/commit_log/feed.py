@@ -23,7 +23,7 @@ _UNREAD_SECONDS = 0.5  # without an answer, after which the cluster is asked whe
 _PROBLEM_SECONDS = 3.0
 _DOWN_SECONDS = 3.0  # how long opening waits to hear that a node which cannot be read is down
 _OPEN_ATTEMPTS = 2  # one for each way of quoting the node's Python
-_SCHEMA_SECONDS = 1.0
+_SCHEMA_SECONDS = 2.0
 
 
 def open_commit_logs(
@@ -68,21 +68,21 @@ class CommitLogFeed:
         self._opened_from = position
         self._view = watch.view
         self._told = watch.settings
-        self._ring = self._view.placement.digest if position is None else position.get(_RING, "")
+        self._ring = self._view.replicas.digest if position is None else position.get(_RING, "")
         self._parser = MutationParser(self._view.layouts, self._view.followed)
         self._nodes: dict[str, NodeLog] = {}  # by host id
         self._departed: list[NodeLog] = []
         self._turns: deque[NodeLog] = deque()
         self._complete_until = 0.0
         self._started_at = clock.now()
-        self._schema_asked_at = 0.0
+        self._waited_in_vain_at = 0.0
 
     def start(self, tables: Collection[str]) -> None:
         if missing := sorted(set(tables) - self._view.followed.keys()):
             raise InputError(f"The source has no table {self._keyspace}.{missing[0]}.")
-        if not self._view.placement.durable_writes:
+        if not self._view.replicas.durable_writes:
             raise InputError(durable_writes_problem(self._keyspace))
-        if not self._view.placement.replicas:
+        if not self._view.replicas.nodes:
             raise InputError(f"No node holds {self._keyspace}. Check the data centres in its replication.")
         if not self._settings.commitlog and not any(each.commitlog for each in self._told.values()):
             raise InputError(NO_FOLDER)
@@ -155,28 +155,29 @@ class CommitLogFeed:
         if view.layouts is not before.layouts and (view.layouts, view.followed) != (before.layouts, before.followed):
             self._parser = MutationParser(view.layouts, view.followed)
             changes.gaps += _retyped_columns(before, view)
-        if view.placement.digest != self._ring:
-            self._ring = view.placement.digest
+        if view.replicas.digest != self._ring:
+            self._ring = view.replicas.digest
             changes.gaps.append(
                 Gap(f"The source's nodes, their tokens or the options of {self._keyspace} have changed.")
             )
 
     def _plan_readers(self) -> None:
-        replicas = self._view.placement.replicas
-        for host_id in self._nodes.keys() - replicas.keys():
+        addresses = self._view.replicas.addresses
+        for host_id in self._nodes.keys() - addresses.keys():
             self._departed.append(self._nodes.pop(host_id))
             self._departed[-1].link.close(finished=True)
         # A node that cannot be asked most likely has the same folders as the others, and its reader checks that.
         usual = next((each for each in self._told.values() if each.commitlog), NodeSettings())
-        for host_id, replica in replicas.items():
+        for host_id, address in addresses.items():
             told = self._told.get(host_id, NodeSettings())
             plan = plan_reader(
-                self._settings, self._name, self._keyspace, self._view, replica, told if told.commitlog else usual
+                self._settings, self._name, self._keyspace, self._view, host_id, told if told.commitlog else usual
             )
             if host_id not in self._nodes:
-                self._nodes[host_id] = NodeLog(replica, plan, (self._opened_from or {}).get(host_id, ""), self._news)
+                self._nodes[host_id] = NodeLog(address, plan, (self._opened_from or {}).get(host_id, ""), self._news)
             node = self._nodes[host_id]
-            node.replica, node.link.plan, node.told = replica, plan, told
+            node.address, node.told = address, told
+            node.replan(plan)
             node.sync_seconds = self._settings.sync_seconds if told.sync_seconds is None else told.sync_seconds
         self._turns = deque(self._nodes.values())
 
@@ -186,7 +187,7 @@ class CommitLogFeed:
         idle = 0
         while idle < len(self._turns):
             self._turns.rotate()
-            if (entries := self._turns[0].next_entries(changes)) is None:
+            if not (entries := self._turns[0].next_entries(changes)):
                 idle += 1
                 continue
             idle = 0
@@ -195,14 +196,18 @@ class CommitLogFeed:
                 return
 
     def _parse(self, entries: bytes, changes: Changes) -> None:
+        """What cannot be parsed most likely has a new column. The schema is waited for unless that has just failed."""
         unparsed = self._parser.parse(entries, changes)
-        if unparsed and clock.now() - self._schema_asked_at > _SCHEMA_SECONDS:
+        if not unparsed:
+            return
+        may_wait = clock.now() - self._waited_in_vain_at > _SCHEMA_SECONDS
+        if may_wait:
             self._watch.refresh(_SCHEMA_SECONDS)
-        if unparsed and self._watch.view.layouts != self._parser.layouts:
-            newer, writes = MutationParser(self._watch.view.layouts, self._parser.followed), changes.writes
-            self._parser, unparsed, changes.writes = newer, newer.parse(entries, changes), writes
-        if unparsed and clock.now() - self._schema_asked_at > _SCHEMA_SECONDS:
-            self._schema_asked_at = clock.now()
+        if (layouts := self._watch.view.layouts) != self._parser.layouts:
+            self._parser, writes = MutationParser(layouts, self._parser.followed), changes.writes
+            unparsed, changes.writes = self._parser.parse(entries, changes), writes
+        if unparsed and may_wait:
+            self._waited_in_vain_at = clock.now()
         for mutation in unparsed:
             self._parser.add_whole_partition(mutation, changes)
 
@@ -214,7 +219,7 @@ class CommitLogFeed:
             max(node.complete_until, down_at.get(key, 0) if key in idle else 0) for key, node in self._nodes.items()
         ]
         until = min(self._view.current_at, *times) if times else 0
-        if until <= self._complete_until or not self._view.placement.durable_writes or self._duplicates():
+        if until <= self._complete_until or not self._view.replicas.durable_writes or self._duplicates():
             return False
         self._complete_until = until
         return True
@@ -227,7 +232,7 @@ class CommitLogFeed:
 
     def _refusals(self) -> dict[NodeLog, str]:
         return {node: node.refusal for node in self._nodes.values() if node.refusal} | {
-            node: f"Its reader found the commit log of {other.replica.address}. "
+            node: f"Its reader found the commit log of {other.address}. "
             "Put {address} in follow.shell, so that it leads to each node in turn."
             for node, other in self._duplicates().items()
         }
@@ -248,7 +253,7 @@ class CommitLogFeed:
         if any(node.refusal for node in causes):
             self._watch.ask_nodes_again()
         yield from _by_cause(causes)
-        if not self._view.placement.durable_writes:
+        if not self._view.replicas.durable_writes:
             yield durable_writes_problem(self._keyspace)
         if now - self._watch.view.current_at > _PROBLEM_SECONDS:
             why = self._watch.failure or "Check that its nodes answer."
@@ -258,7 +263,7 @@ class CommitLogFeed:
 def _by_cause(causes: dict[NodeLog, str]) -> Iterator[str]:
     addresses: dict[str, list[str]] = {}
     for node, cause in causes.items():
-        addresses.setdefault(cause, []).append(node.replica.address)
+        addresses.setdefault(cause, []).append(node.address)
     for cause, names in addresses.items():
         yield f"Cannot read the commit log of {', '.join(sorted(names))}. {cause}"
 

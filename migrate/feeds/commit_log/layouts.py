@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from migrate.cluster.session import Session
@@ -69,6 +70,7 @@ def _by_table(rows: Iterable[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]
     return grouped
 
 
+@cache
 def _value_size(text: str) -> int:
     cql_type = parse_type(text)
     if cql_type.name == "custom":

@@ -1,11 +1,13 @@
 """The link to one node's reader: a command run through the playbook's shell, which is run again whenever it ends."""
 
 import base64
+import fcntl
 import json
 import os
 import select
 import shlex
 import subprocess
+import sys
 import threading
 import time
 import zlib
@@ -25,6 +27,7 @@ from migrate.feeds.commit_log.reader import FRAME, GREETING
 PING_SECONDS = 0.05
 ANSWER_SECONDS = 30.0  # for the shell to log in, and for any sign of life afterwards
 _MOST_QUEUED_BYTES = 2**20
+_PIPE_BYTES = 2**19
 _MOST_RETRY_SECONDS = 5.0
 _NOT_FOUND = (126, 127)  # a shell's exit status for a command that it cannot run
 
@@ -169,6 +172,9 @@ class _Connection:
         self._input, self._output = self._process.stdin.fileno(), self._process.stdout.fileno()
         self._errors = self._process.stderr.fileno()
         os.set_blocking(self._input, False)
+        if sys.platform == "linux":
+            with suppress(OSError):  # this thread seldom gets its turn beside a busy one, and then should read a lot
+                fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._poll = select.poll()
         for each in (self._output, self._errors):
             self._poll.register(each, select.POLLIN)
@@ -194,7 +200,7 @@ class _Connection:
             if time.monotonic() - self.heard_at > ANSWER_SECONDS:
                 raise _LinkError(self._why_ended(f"gave no answer for {ANSWER_SECONDS:g} s"))
             return
-        if not (data := os.read(self._output, 2**20)):
+        if not (data := os.read(self._output, _PIPE_BYTES)):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)
             if self._errors in dict(self._poll.poll(0)):

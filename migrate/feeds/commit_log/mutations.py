@@ -9,7 +9,14 @@ from migrate.cql.vint import unpack_unsigned
 from migrate.feeds.api import Bound, Changes, Gap, Slice, TableChanges
 from migrate.feeds.commit_log import mutation_kernel as kinds
 from migrate.feeds.commit_log.layouts import Layout, Layouts
-from migrate.feeds.commit_log.mutation_kernel import MOST_COLUMNS, column_hash, find_keys, name_hash
+from migrate.feeds.commit_log.mutation_kernel import (
+    ENTRY_COUNT,
+    NEXT_ENTRY,
+    STATE_SLOTS,
+    column_hash,
+    find_keys,
+    table_hash,
+)
 
 # A mutation with more rows or longer keys than these allow is reported as its whole partition.
 _MOST_RECORDS = 2**16
@@ -27,7 +34,7 @@ class MutationParser:
         self.followed = followed
         self._tables = list(layouts.values())
         self._wanted = [index for index, table_id in enumerate(layouts) if table_id in followed.values()]
-        names = [(name_hash(table_id), index) for index, table_id in enumerate(layouts)]
+        names = [(table_hash(table_id), index) for index, table_id in enumerate(layouts)]
         for table_id, layout in layouts.items():
             names += [(column_hash(table_id, name), size) for name, size in layout.columns.items()]
         self._names = np.array(sorted(names), np.int64).reshape(-1, 2)
@@ -35,15 +42,16 @@ class MutationParser:
         self._shapes = np.zeros((len(layouts), 2 + widest), np.int64)
         for shape, layout in zip(self._shapes, self._tables, strict=True):
             shape[: 2 + len(layout.clustering)] = layout.partition_columns, len(layout.clustering), *layout.clustering
-        self._sizes = np.zeros(2 * MOST_COLUMNS, np.int64)
+        self._state = np.zeros(STATE_SLOTS, np.int64)
         self._keys = np.empty(_KEY_BYTES, np.uint8)
         self._records = np.empty((_MOST_RECORDS, 4), np.int64)
 
     def parse(self, entries: bytes, changes: Changes) -> list[bytes]:
         """Add the keys and the count of these entries to `changes`. Return the mutations that could not be parsed."""
-        data, progress, unparsed = np.frombuffer(entries, np.uint8), np.zeros(2, np.int64), []
-        while progress[0] < len(data):
-            count = find_keys(data, self._names, self._shapes, self._sizes, self._keys, self._records, progress)
+        data, state, unparsed = np.frombuffer(entries, np.uint8), self._state, []
+        state[NEXT_ENTRY] = state[ENTRY_COUNT] = 0
+        while state[NEXT_ENTRY] < len(data):
+            count = find_keys(data, self._names, self._shapes, self._keys, self._records, state)
             records = self._records[:count]
             present = set(records[:, 1].tolist())
             if -1 in present:
@@ -56,7 +64,7 @@ class MutationParser:
                     _add_records(layout, own[:, 0].tolist(), keys, changes.tables[layout.name])
                 else:
                     changes.tables[layout.name].rows.update(keys)
-        changes.writes += int(progress[1])
+        changes.writes += int(state[ENTRY_COUNT])
         return unparsed
 
     def add_whole_partition(self, mutation: bytes, changes: Changes) -> None:

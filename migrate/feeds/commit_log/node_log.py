@@ -13,20 +13,20 @@ from migrate.feeds.commit_log.cluster_watch import ClusterView
 from migrate.feeds.commit_log.compression import decompress
 from migrate.feeds.commit_log.link import Link, Notice, ReaderPlan
 from migrate.feeds.commit_log.node_settings import NodeSettings
-from migrate.feeds.commit_log.replicas import Replica
 
 # Cassandra lets a sync fall behind by half its period before it blocks writes.
 _SYNC_PERIODS, _SYNC_MARGIN_SECONDS = 1.5, 0.25
 _STALE_LOG_SECONDS = 24 * 3600
+_ENOUGH_BYTES = 2**15  # to be worth a call of the parser
 
 
 def plan_reader(
-    settings: FollowSettings, name: str, keyspace: str, view: ClusterView, replica: Replica, told: NodeSettings
+    settings: FollowSettings, name: str, keyspace: str, view: ClusterView, host_id: str, told: NodeSettings
 ) -> ReaderPlan:
     """The playbook's folders come before those that the node has `told`, since its shell may see them elsewhere."""
 
     def filled(text: str) -> str:
-        return text.replace(ADDRESS, replica.address)
+        return text.replace(ADDRESS, view.replicas.addresses[host_id])
 
     commitlog = filled(settings.commitlog) if settings.commitlog else told.commitlog or ""
     data = list(map(filled, settings.data)) or list(told.data) or [join(dirname(normpath(commitlog)), "data")]
@@ -38,13 +38,13 @@ def plan_reader(
         "spool_bytes": settings.spool_megabytes * 2**20,
         "abandon_seconds": settings.abandon_hours * 3600,
     }
-    folder = join(filled(settings.spool), f"{name}-{replica.host_id}")
+    folder = join(filled(settings.spool), f"{name}-{host_id}")
     return ReaderPlan(tuple(map(filled, settings.shell)), filled(settings.python), folder, request)
 
 
 class NodeLog:
-    def __init__(self, replica: Replica, plan: ReaderPlan, position: str, news: threading.Event) -> None:
-        self.replica = replica
+    def __init__(self, address: str, plan: ReaderPlan, position: str, news: threading.Event) -> None:
+        self.address = address
         self.position = position  # empty until a reader has answered
         self.link = Link(plan, position, news)
         self.told = NodeSettings()
@@ -84,15 +84,25 @@ class NodeLog:
             if skip and (notice := self.link.take()):
                 self.position = notice.position
 
-    def next_entries(self, changes: Changes) -> bytes | None:
-        """Return some entries of the log, or None if there are none now. Gaps that precede them go into `changes`."""
-        while not self._pieces:
-            if (notice := self.link.take()) is None:
-                return None
-            self._handle(notice, changes)
-        if len(self._pieces) == 1:
-            self.position = self._position_after_pieces
-        return self._pieces.popleft()
+    def replan(self, plan: ReaderPlan) -> None:
+        if plan != self.link.plan:
+            self.link.plan, self.complete_until = plan, 0.0  # the reader may not have been reading every table
+
+    def next_entries(self, changes: Changes) -> bytes:
+        """Return some entries of the log, if there are any now. Gaps among them go into `changes`."""
+        taken: list[bytes] = []
+        size = 0
+        while size < _ENOUGH_BYTES:
+            if self._pieces:
+                taken.append(self._pieces.popleft())
+                size += len(taken[-1])
+                if not self._pieces:
+                    self.position = self._position_after_pieces
+            elif notice := self.link.take():
+                self._handle(notice, changes)
+            else:
+                break
+        return b"".join(taken)
 
     def _handle(self, notice: Notice, changes: Changes) -> None:
         if notice.kind == reader.ENTRIES:
@@ -124,9 +134,8 @@ class NodeLog:
                 changes.gaps.append(self._gap(fields["lost"]))
         elif notice.plan == self.link.plan and not self.refusal:
             self.answered_at = fields["ping"]
-            late = self._late and self.sync_seconds
-            delay = late * _SYNC_PERIODS + _SYNC_MARGIN_SECONDS if late else 0
+            delay = self.sync_seconds * _SYNC_PERIODS + _SYNC_MARGIN_SECONDS if self._late and self.sync_seconds else 0
             self.complete_until = max(self.complete_until, self.answered_at - delay)
 
     def _gap(self, cause: str, table: str | None = None) -> Gap:
-        return Gap(f"Node {self.replica.address}: {cause}", frozenset({table}) if table else None)
+        return Gap(f"Node {self.address}: {cause}", frozenset({table}) if table else None)

@@ -85,7 +85,7 @@ def wanted_entries(section: bytes, table_ids: Set[bytes]) -> Tuple[List[bytes], 
 
 
 def in_groups(entries: Sequence[bytes]) -> Iterator[bytes]:
-    """Join entries into pieces of a size that is quick to handle."""
+    """Join entries or frames into pieces of a size that is quick to handle."""
     first = size = 0
     for index, entry in enumerate(entries, 1):
         size += len(entry)
@@ -222,6 +222,8 @@ class CommitLog:
                 self._gap(f"Cassandra deleted the segments before {name} before they were read.", None)
             self._open(name, 0)
             self.newest = number
+        for segment in self.segments:
+            segment.read_header()
         self.all_open = True
 
     def frontier(self) -> Dict[Segment, int]:
@@ -239,14 +241,21 @@ class CommitLog:
             # Nothing marks the end of a segment, and a slow writer can still add to it just after the next has begun.
             begun = sum(later.position > later.first_marker > 0 for later in self.segments[index + 1 :])
             finished = begun >= 2 or os.fstat(segment.file).st_nlink == 0
-            limit = float("inf") if finished else segment.position + 2 * _MEBIBYTE
-            more |= self._read_sections(segment, limit)
-            if finished:
+            if self._read_sections(segment):
+                more = True
+            elif finished:
                 self._read_unmarked_end(segment)
                 self.segments.remove(segment)
                 os.close(segment.file)
                 more |= not self.all_open
         return more
+
+    def release_deleted(self) -> None:
+        """While the log cannot be read, a file that is still open would keep Cassandra from getting its space back."""
+        for segment in [each for each in self.segments if os.fstat(each.file).st_nlink == 0]:
+            self._report_deleted(segment.name)
+            self.segments.remove(segment)
+            os.close(segment.file)
 
     def _listing(self) -> List[Tuple[int, str]]:
         matches = filter(None, map(_SEGMENT_NAME.match, os.listdir(self._folder)))
@@ -256,14 +265,14 @@ class CommitLog:
         try:
             self.segments.append(Segment(self._folder, name, position))
         except FileNotFoundError:
-            self._gap(f"Cassandra deleted {name} before it was read to its end.", None)
-        else:
-            self.segments[-1].read_header()
+            self._report_deleted(name)
 
     def _resume(self, positions: Dict[str, int]) -> None:
         for name, position in positions.items():
             self._open(name, position)
         self.segments.sort(key=lambda each: each.id)
+        for segment in self.segments:
+            segment.read_header()
 
     def _start_at_the_end(self) -> None:
         listing = self._listing()[-3:]  # a spare, the one in use, and the one before that
@@ -281,21 +290,22 @@ class CommitLog:
     def _late_frontier(segment: Segment) -> int:
         return segment.position + 1 if any(os.pread(segment.file, 8, segment.position)) else 0
 
-    def _read_sections(self, segment: Segment, limit: float) -> bool:
+    def _read_sections(self, segment: Segment) -> bool:
+        """Read about a mebibyte, and return whether more may be waiting."""
         entries: List[bytes] = []
-        flushed = segment.position
+        compressed: List[bytes] = []
+        limit = segment.position + _MEBIBYTE
         for end in iter(segment.next_marker, 0):
             if segment.compressor is None:
                 entries += self._entries(segment, end)
             else:
-                self._emit(frame(COMPRESSED, bytes([segment.compressor]) + segment.read_until(end)))
+                compressed.append(frame(COMPRESSED, bytes([segment.compressor]) + segment.read_until(end)))
             segment.position = end
-            if end - flushed > _MEBIBYTE:
-                self._emit_entries(entries)
-                entries, flushed = [], end
             if end > limit:
                 break
         self._emit_entries(entries)
+        for frames in in_groups(compressed):
+            self._emit(frames)
         return segment.position > limit
 
     def _read_unmarked_end(self, segment: Segment) -> None:
@@ -315,6 +325,9 @@ class CommitLog:
     def _emit_entries(self, entries: List[bytes]) -> None:
         for group in in_groups(entries):
             self._emit(frame(ENTRIES, group))
+
+    def _report_deleted(self, name: str) -> None:
+        self._gap(f"Cassandra deleted {name} before it was read to its end.", None)
 
     def _report_damage(self, segment: Segment) -> None:
         self._gap(f"{segment.name} is damaged or cut short after byte {segment.position}.", None)
@@ -555,6 +568,8 @@ class Spool:
         while self._starts:
             self._drop_oldest()
         self.end = end
+        with contextlib.suppress(OSError):
+            self._begin_file()  # its name keeps the offset for a reader that starts after this one is killed
 
 
 class Follower:
@@ -664,6 +679,8 @@ class Reader:
             more = log.read()
             sstables.look()
         except (Refusal, OSError) as error:
+            if self._log:
+                self._log.release_deleted()
             if self._follower and self._follower.offset is not None:  # otherwise its request may put this right
                 self._refuse(error)
             return False

@@ -2,73 +2,49 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
-from cassandra.metadata import ReplicationStrategy
-
+from migrate.cluster.nodes import Node
+from migrate.cluster.placement import Placement, replication_factor
 from migrate.cluster.session import Session
-from migrate.cluster.topology import LOCAL_ROW, Node
 from migrate.errors import InputError
 
 
 @dataclass(frozen=True)
-class Replica:
-    """A node. `datacenter` and `rack` are named as the driver's replication strategies expect."""
+class Replicas:
+    """The nodes of every data centre that holds the keyspace, and what {address} stands for, both by host id."""
 
-    node: Node = field(compare=False)
-    host_id: str
-    address: str  # what {address} stands for
-    datacenter: str
-    rack: str
-    tokens: tuple[str, ...] = field(hash=False)
-
-
-@dataclass(frozen=True)
-class Placement:
-    """The nodes of every data centre that holds the keyspace, by host id."""
-
-    replicas: Mapping[str, Replica]
+    nodes: Mapping[str, Node] = field(compare=False)
+    addresses: Mapping[str, str]
     replication: Mapping[str, str]
     durable_writes: bool
+    digest: str  # changes with the ring and with the keyspace's options, but not with a node's address
+
+    def owners_of(self, token: int) -> list[Node]:
+        """Return the token's replicas in all data centres, or none if the strategy is not known."""
+        return [self.nodes[host_id] for each in self._placements for host_id in each.owners_of(token)]
 
     @cached_property
-    def digest(self) -> str:
-        """Changes with the ring and with the keyspace's options, but not with a node's address."""
-        ring = sorted((each.host_id, each.datacenter, each.rack, each.tokens) for each in self.replicas.values())
-        described = repr((ring, sorted(self.replication.items()), self.durable_writes))
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-    @cached_property
-    def owners(self) -> Mapping[int, list[Replica]]:
-        """The replicas of each node's token. It is empty for a strategy that the driver does not know."""
-        options = dict(self.replication)
-        strategy = ReplicationStrategy.create(options.pop("class"), options)
-        ring = {int(token): each for each in self.replicas.values() for token in each.tokens}
-        return strategy.make_token_replica_map(ring, sorted(ring)) if strategy else {}
+    def _placements(self) -> list[Placement]:
+        nodes = list(self.nodes.values())
+        found = (Placement.of(nodes, self.replication, name) for name in {node.data_center for node in nodes})
+        return list(filter(None, found))
 
 
-def read_placement(session: Session, keyspace: str) -> Placement:
+def read_replicas(session: Session, keyspace: str) -> Replicas:
     rows = session.query("SELECT * FROM system_schema.keyspaces WHERE keyspace_name = %s", [keyspace])
     if not rows:
         raise InputError(f"The {session.role} has no keyspace {keyspace}.")
-    replication = dict(rows[0]["replication"])
-    nodes = session.read_members()
-    peers = "system.peers_v2" if session.release >= (4,) else "system.peers"
-    details = {str(row["host_id"]): row for row in session.query(f"SELECT * FROM {peers}") + session.query(LOCAL_ROW)}
-    by_data_center = replication["class"].endswith("NetworkTopologyStrategy")
-    replicas = {
-        node.host_id: _replica(node, details.get(node.host_id, {}))
-        for node in nodes
-        if not by_data_center or replication.get(node.data_center, "0") != "0"
-    }
-    return Placement(replicas, replication, rows[0]["durable_writes"])
-
-
-def _replica(node: Node, row: dict[str, Any]) -> Replica:
-    address = node.address[0]
-    if "broadcast_address" in row:  # the node that we are connected to, perhaps by the name of a load balancer
-        address = row["broadcast_address"] if row["rpc_address"] in (None, "0.0.0.0", "::") else row["rpc_address"]
-    tokens = tuple(sorted(row.get("tokens") or ()))
-    return Replica(node, node.host_id, address, node.data_center, row.get("rack") or "", tokens)
+    replication, durable_writes = dict(rows[0]["replication"]), rows[0]["durable_writes"]
+    members = [replace(node, tokens=tuple(sorted(node.tokens))) for node in session.read_members()]
+    nodes = {node.host_id: node for node in members if replication_factor(replication, node.data_center) != 0}
+    addresses = {host_id: node.address[0] for host_id, node in nodes.items()}
+    # The node at the URL may have been reached through a load balancer.
+    (local,) = session.query("SELECT host_id, rpc_address, broadcast_address FROM system.local WHERE key = 'local'")
+    if (host_id := str(local["host_id"])) in nodes:
+        everywhere = local["rpc_address"] in (None, "0.0.0.0", "::")
+        addresses[host_id] = local["broadcast_address" if everywhere else "rpc_address"]
+    ring = sorted((node.host_id, node.data_center, node.rack, node.tokens) for node in nodes.values())
+    described = repr((ring, sorted(replication.items()), durable_writes))
+    return Replicas(nodes, addresses, replication, durable_writes, hashlib.sha256(described.encode()).hexdigest()[:16])
