@@ -1,6 +1,7 @@
 """`check`: finds what would stop the migration, before anything moves.
 
-`aws.py` holds the checks of AWS's APIs and of capacity. `live.py` holds `--live`, the only part that writes anything.
+`aws.py` holds the checks of AWS's APIs and of capacity, and `commit_logs.py` that of the playbook's `follow` section.
+`live.py` holds `--live`, the only part that writes to a cluster.
 """
 
 import os
@@ -24,6 +25,7 @@ from migrate.results.check import CheckResult
 from migrate.state.files import DISK_BYTES_PER_ROW
 from migrate.state.life_cycle import State
 from migrate.steps.check.aws import aws_checks, buckets_of, capacity_checks, region_checks
+from migrate.steps.check.commit_logs import commit_log_check
 from migrate.steps.check.live import check_live
 from migrate.steps.context import Migration
 from migrate.steps.shared.unknown_ttl import missing_ttl_choices
@@ -56,6 +58,9 @@ def check(migration: Migration, *, live: bool = False) -> CheckResult:
             Check("source", "expiries", Status.FAILED, why)
             for why in missing_ttl_choices(migration.playbook, migration.source, plans)
         ]
+        if playbook.follow:
+            names = [table.name for table in tables]
+            checks.append(commit_log_check(migration.source, playbook.keyspace, names, playbook.follow))
         partitions = estimated_partitions(migration.source, tables)
     except IncompleteError as error:
         errors.append(str(error))
