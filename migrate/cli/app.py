@@ -16,6 +16,7 @@ from migrate.cli.copy import copy
 from migrate.cli.create import create
 from migrate.cli.cutover import cutover
 from migrate.cli.demo import demo
+from migrate.cli.follow import follow
 from migrate.cli.options import print_json
 from migrate.cli.playbook_schema import playbook_schema
 from migrate.cli.protect import protect
@@ -49,6 +50,7 @@ app.command()(check)
 app.command()(create)
 app.command()(copy)
 app.command()(sync)
+app.command()(follow)
 app.command()(verify)
 app.command()(cutover)
 app.command()(undo)

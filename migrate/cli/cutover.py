@@ -10,6 +10,7 @@ from migrate.cli.options import (
     ReadUnits,
     Reverse,
     Workers,
+    password_prompt,
     print_json,
     takes_playbook,
 )
@@ -18,6 +19,13 @@ from migrate.cli.options import (
 @takes_playbook
 def cutover(
     options: PlaybookOptions,
+    within: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS", min=1, max=86_400 * 7, help="Stop the writers through the hooks, for at most this long."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Do every check, but record nothing and do not switch.")] = False,
     accept_rejected: Annotated[
         bool, Option("--accept-rejected", help="Go ahead without the rows in the rejects files.")
     ] = False,
@@ -34,6 +42,9 @@ def cutover(
     unchecked: Annotated[
         bool, Option("--unchecked", help="Record a cut-over that has already happened, and check nothing.")
     ] = False,
+    switched: Annotated[
+        bool, Option("--switched", help="Say that you have switched the application, after its hook did not.")
+    ] = False,
     yes: Annotated[
         bool, Option("--yes", help="With --undo: give up what the application wrote to the target.")
     ] = False,
@@ -47,19 +58,30 @@ def cutover(
     A go needs the same tables and rows on both sides, and a source that took no write during the check. It is recorded
     on the target too, so no command from any folder writes to those tables there. With --table, tables move in waves.
 
+    With --within it runs the `freeze` hook, and then `switch` after a go or else `unfreeze`. It refuses before it stops
+    anything if the freeze would not fit. Tables that `follow` has verified need no scan, so their freeze takes seconds.
+
     \b
     Example:
       keyspaces-migrate cutover shop.yaml
+      keyspaces-migrate cutover shop.yaml --within 5
       keyspaces-migrate cutover shop.yaml --table orders
     """
     if undo and unchecked:
         raise BadParameter("--undo and --unchecked are opposites. Give one of them.")
+    if (within or dry_run) and (undo or unchecked or switched):
+        raise BadParameter("--within and --dry-run do not go with --undo, --unchecked or --switched.")
+    if (within or dry_run) and reverse:
+        raise BadParameter("--within and --dry-run do not go with --reverse.")
     with options.migration(read_units=read_units, workers=workers, engine=engine, reverse=reverse or undo) as migration:
         from migrate.report.console import say
         from migrate.report.cutover import show_cutover
         from migrate.steps import cutover as steps
+        from migrate.steps.shared.freeze import confirm_switch
 
-        if undo:
+        if switched:
+            tables = confirm_switch(migration)
+        elif undo:
             tables = steps.undo_rollback(migration) if reverse else steps.undo_cutover(migration, yes=yes)
         elif unchecked:
             tables = steps.record_rollback(migration, yes=yes) if reverse else steps.record_cutover(migration)
@@ -67,9 +89,17 @@ def cutover(
             flags: dict[str, Any] = {"accept_rejected": accept_rejected, "ignored": ignored or ()}
             if reverse:
                 options.finish(steps.roll_back(migration, accept_conflicts=accept_conflicts, **flags), show_cutover)
+            flags |= {"within": within, "dry_run": dry_run, "confirm": _ask if password_prompt() else None}
             options.finish(steps.cutover(migration, accept_unreachable=accept_unreachable, **flags), show_cutover)
         if options.json:
             print_json({"undone" if undo else "recorded": True, "changed_tables": tables})
         else:
             side = "source" if undo != reverse else "target"
             say(f"It is on record that the application uses the {side} for {', '.join(tables)}.")
+
+
+def _ask(request: str) -> None:
+    from migrate.report.console import note
+
+    note(f"{request} Then press Enter.", "bold")
+    input()

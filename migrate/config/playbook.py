@@ -47,6 +47,7 @@ class Step(StrEnum):
     CREATE = "create"
     COPY = "copy"
     SYNC = "sync"
+    FOLLOW = "follow"
     VERIFY = "verify"
     PROTECT = "protect"
 
@@ -167,6 +168,12 @@ class Playbook(Document, ServiceSettings):
     """Limits a command to these tables, as --table does."""
     tables: dict[str, TableSettings] = Field(default_factory=dict)
     """Settings by table name. A table that is not named is copied as it is."""
+
+    @property
+    def implied_steps(self) -> tuple[Step, ...]:
+        """The steps, with `follow` replaced by those whose work it does."""
+        follow = Step.COPY, Step.SYNC, Step.VERIFY
+        return tuple(each for step in self.steps for each in (follow if step is Step.FOLLOW else [step]))
 
     def settings_except(self, ignored: Collection[ChangeKind]) -> dict[str, Any]:
         """Returns the keys that the user has set, as JSON values, without the top-level keys of the `ignored` kinds."""

@@ -70,6 +70,17 @@ class Spending:
             spent = read_spent(self._folder)
             save_spent(self._folder, replace(spent, capacity_dollars=spent.capacity_dollars + dollars))
 
+    def add(self, write_units: int, read_units: int) -> None:
+        """Count units that were used outside any pass. Raises PausedError if they reach the limit between passes."""
+        before = self._before_pass or read_spent(self._folder)
+        after = replace(before, write_units=before.write_units + write_units, read_units=before.read_units + read_units)
+        if self._before_pass is not None:
+            self._before_pass = after
+        elif after != before:
+            save_spent(self._folder, after)
+            if self.limit and after.dollars(self.prices) >= self.limit:
+                raise self.limit_reached_error()
+
     @contextmanager
     def renting(self, dollars_an_hour: float) -> Iterator[None]:
         """Count the hourly price of provisioned capacity for as long as the block lasts."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -30,6 +31,7 @@ from migrate.engines.rpc import RpcConnection
 from migrate.engines.stopping import call_on_signals
 from migrate.errors import IncompleteError, MigrateError, PreemptedError, StoppedError
 from migrate.state import live
+from migrate.state.counts import Count, Counts
 from migrate.state.journal import Journal
 from migrate.state.live import Progress
 
@@ -95,6 +97,7 @@ class Engine:
         self._remote = remote
         self._runner = runner
         self._clock = clock
+        self._other_usage: Callable[[], Counts] = Counter
         self._local: dict[RpcConnection, asyncio.Task[None]] = {}  # each with the task that serves it
 
     def run(
@@ -121,16 +124,43 @@ class Engine:
 
     def wait(self, activity: str, until: float) -> None:
         """Wait between passes until that Unix time, while showing progress and obeying a request to stop."""
+        self._wait(lambda: Progress(activity, seconds_left=left) if (left := until - self._clock.now()) > 0 else None)
+
+    def wait_while(self, activity: Callable[[], str | None]) -> None:
+        """Wait in the same way for as long as `activity` returns what is being waited for."""
+        self._wait(lambda: Progress(words) if (words := activity()) else None)
+
+    @contextmanager
+    def alongside(self, usage: Callable[[], Counts]) -> Iterator[None]:
+        """Share the budgets with work that is not the engine's, for the length of the block.
+
+        `usage` is called twice a second, and returns that work's counts since the last call. A pass gets only what is
+        left of each budget. A MigrateError from it ends the pass or the wait.
+        """
+        self._other_usage = usage
         try:
-            while (left := until - self._clock.now()) > 0:
-                self._show(Progress(activity, seconds_left=left))
+            yield
+        finally:
+            self._other_usage = Counter
+
+    def _wait(self, waiting: Callable[[], Progress | None]) -> None:
+        try:
+            while progress := waiting():
+                self._show(progress)
                 if self._hooks.stop.is_set():
                     raise StoppedError(_STOPPED)
                 if live.read_control(self.journal.folder).step_aside:
                     raise PreemptedError
-                self._clock.sleep(min(left, _TICK_SECONDS))
+                self._take_other_usage()
+                self._clock.sleep(min(progress.seconds_left or _TICK_SECONDS, _TICK_SECONDS))
         finally:
             self._end_pass()
+
+    def _take_other_usage(self) -> Counts:
+        used = self._other_usage()
+        if self._hooks.spending and used:
+            self._hooks.spending.add(used[Count.WRITE_UNITS], used[Count.READ_UNITS])
+        return used
 
     async def close(self) -> None:
         for connection in self._local:
@@ -150,13 +180,10 @@ class Engine:
             for each in self._start_local():
                 connection = await RpcConnection.over(each, self._clock)
                 self._local[connection] = asyncio.create_task(connection.serve())
-        config = WorkerConfig(
-            playbook.source_limits.rows_per_second,
-            playbook.retry_seconds,
-            playbook.read_units,
+        config = replace(
+            WorkerConfig.of(playbook),
             unresumable=frozenset(each.task for each in assignments if not each.resumable),
             cost_limited=limiter is not None,
-            secrets=tuple(playbook.origin.secrets.values()),
         )
         supervisor = WorkerSupervisor(coordinator, [each.job for each in assignments], config, self._clock)
         loop = asyncio.get_running_loop()
@@ -192,6 +219,10 @@ class Engine:
         if warning := step_warning():
             outcome.end_with(IncompleteError(warning))
         self._count_cost(progress, outcome)
+        try:
+            coordinator.limits.charge(self._take_other_usage())
+        except MigrateError as error:
+            outcome.end_with(error)
         control = live.read_control(self.journal.folder)
         if control.step_aside:
             outcome.end_with(PreemptedError())

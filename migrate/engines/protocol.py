@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from migrate.config.playbook import Playbook
 from migrate.engines.checkpoints import EncodedFile
 from migrate.engines.remote.credentials import AwsCredentials, WorkerCredentials
 from migrate.engines.rpc import Procedure
@@ -40,6 +41,11 @@ class WorkerConfig:
     # These two are set only for a worker on another machine.
     lease_seconds: float | None = None
     credentials: WorkerCredentials | None = None
+
+    @classmethod
+    def of(cls, playbook: Playbook) -> "WorkerConfig":
+        secrets = tuple(playbook.origin.secrets.values())
+        return cls(playbook.source_limits.rows_per_second, playbook.retry_seconds, playbook.read_units, secrets=secrets)
 
 
 class UnitOfJob(NamedTuple):

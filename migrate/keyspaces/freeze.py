@@ -1,6 +1,6 @@
 """Lower bounds on the write freeze: the time for which the application must stop writing during the cut-over.
 
-The freeze lasts while both sides are read in full, so its length follows from the limits on reading.
+Unless the tables are followed, it lasts while both sides are read in full, so the limits on reading decide its length.
 """
 
 import math
@@ -13,6 +13,7 @@ from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 # start-up.
 WORKER_ROWS_PER_SECOND = 750_000
 WORKER_BYTES_PER_SECOND = 350_000_000
+QUIET_SECONDS = 1  # without a write, which every go needs: a quick check could otherwise fit between two writes
 
 
 class ScanSize(NamedTuple):
@@ -46,3 +47,12 @@ def freeze_seconds(source_scan: float, target_scan: float, *, needs_extra_scan: 
     report how many writes it took, so it is read once more to show that nothing changed.
     """
     return source_scan + max(source_scan, target_scan) + needs_extra_scan * source_scan
+
+
+def followed_freeze_seconds(feed_delay: float, drain: float, checks: float) -> float:
+    """Add up the freeze of tables that are followed, which does not depend on their size.
+
+    The feed has to report the last write, and then a quiet second. The waiting keys are written and read back
+    meanwhile, in `drain` seconds. `checks` is the time of the queries about both clusters' tables and nodes.
+    """
+    return 2 * feed_delay + max(QUIET_SECONDS, drain) + checks

@@ -34,7 +34,7 @@ from migrate.state.table_record import TableRecord
 from migrate.state.units import Receipt, Task
 from migrate.target.catalog import table_states
 from migrate.target.ddl import enable_ttl
-from migrate.target.handover import publish
+from migrate.target.handover import ByTableId, publish
 from migrate.target.records import TargetRecords
 
 _MOST_EXTRA = 0.01  # The share of a table that may be deleted without --yes, if no record shows who wrote those rows.
@@ -181,15 +181,26 @@ class Gate:
         """
         if saving:
             self._empty_undo_entries.pop(pair.name, None)
-        records = self._records.read(pair.plan.target.name).get(pair.identity.target_table_id, [])
-        if records and any(each.state is State.CUT_OVER for each in records) != self.backwards:
-            done = "rolled back" if self.backwards else "cut over"
-            raise InputError(f"{pair.name} has just been {done} from another directory, so nothing more was written.")
+        on_target = self._records.read(pair.plan.target.name)
         with self._reading:
             if time.monotonic() - self._latest.at > _RECHECK_SECONDS:
                 self._latest = self._read_clusters()
-        if why := self._change_meanwhile(pair):
-            raise InputError(f"{pair.name}: {why}.")
+        if why := self._refusal(pair, on_target):
+            raise InputError(why)
+
+    def refusals(self) -> dict[str, str]:
+        """Look at both clusters now, and return what `confirm` would raise for each table that has had a permit."""
+        on_target = self._records.read()
+        with self._reading:
+            self._latest = self._read_clusters()
+        return {name: why for name in list(self._permitted) if (why := self._refusal(self._pairs[name], on_target))}
+
+    def _refusal(self, pair: TablePair, on_target: ByTableId) -> str | None:
+        records = on_target.get(pair.identity.target_table_id, [])
+        if records and any(each.state is State.CUT_OVER for each in records) != self.backwards:
+            done = "rolled back" if self.backwards else "cut over"
+            return f"{pair.name} has just been {done} from another directory, so nothing more was written."
+        return (why := self._change_meanwhile(pair)) and f"{pair.name}: {why}."
 
     def close(self) -> None:
         """Forget the entries for `undo` under which nothing was saved."""

@@ -59,7 +59,7 @@ class Transfer:
             if pair.source.began_at:
                 with self.journal.editing(pair.plan.source.full_name) as record:
                     record.began_at = pair.source.began_at
-        settled = {pair.name: self._settled_at(pair) for pair, _ in work}
+        settled = {pair.name: self.settled_at(pair) for pair, _ in work}
         now = clock.now()
         outcome = self._write(activity, [each for pair, each in work if settled[pair.name] <= now])
         if later := [each for pair, each in work if settled[pair.name] > now]:
@@ -67,7 +67,8 @@ class Transfer:
             outcome.errors |= self._write(activity, later).errors
         return outcome
 
-    def _settled_at(self, pair: TablePair) -> float:
+    def settled_at(self, pair: TablePair) -> float:
+        """Return the time until which increments that an interrupted run has sent could still arrive."""
         if not pair.plan.target.has_counters:
             return 0
         return self.journal.record(pair.name).cut_off_at + pair.plan.settle_seconds
@@ -86,5 +87,6 @@ class Transfer:
         with self.journal.transaction():
             for each in assignments:
                 with self.journal.editing(each.task.table) as record:
-                    record.writing, record.open_scans = True, None  # writes also invalidate an unfinished verification
+                    # Writes also invalidate an unfinished verification, and what `follow` has verified.
+                    record.writing, record.open_scans, record.followed = True, None, None
         return self.engine.run(activity, assignments, finish)

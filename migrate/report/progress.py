@@ -45,6 +45,7 @@ def describe_progress(progress: Progress) -> str:
         ]
         parts += [f"{progress.write_units_per_second:,.0f} units/s"] if progress.write_units_per_second else []
         parts += [f"{progress.throttles:,} throttles"] if progress.throttles else []
-    parts.append("ETA unknown" if progress.seconds_left is None else f"ETA {duration(progress.seconds_left)}")
+    if progress.units or progress.seconds_left is not None:
+        parts.append("ETA unknown" if progress.seconds_left is None else f"ETA {duration(progress.seconds_left)}")
     parts += [f"held by: {progress.held_by}"] if progress.held_by else []
     return "  ".join(parts)

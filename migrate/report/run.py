@@ -10,6 +10,7 @@ from migrate.report.check import show_check
 from migrate.report.console import say
 from migrate.report.copy import show_copy
 from migrate.report.create import show_create
+from migrate.report.follow import show_follow
 from migrate.report.protect import show_protect
 from migrate.report.sample import show_sample
 from migrate.report.sync import show_sync
@@ -25,6 +26,7 @@ _RENDERERS: dict[Step, Callable[[Any, Workspace], None]] = {
     Step.CREATE: show_create,
     Step.COPY: show_copy,
     Step.SYNC: show_sync,
+    Step.FOLLOW: show_follow,
     Step.VERIFY: show_verify,
     Step.PROTECT: show_protect,
 }

@@ -1,6 +1,7 @@
 """Prints the result of `status` and `pace`."""
 
 from migrate.formatting import iso_time
+from migrate.plurals import counted
 from migrate.report.console import say, table
 from migrate.report.progress import describe_progress
 from migrate.results.common import step_verdict
@@ -8,6 +9,7 @@ from migrate.results.status import StatusResult, TableStatus
 from migrate.results.wording import money
 from migrate.state.counts import Count
 from migrate.state.directory import Workspace
+from migrate.state.following import FollowStatus
 from migrate.state.life_cycle import State
 from migrate.state.spent import Spent
 from migrate.verify.compare import KINDS
@@ -38,6 +40,10 @@ def show_status(result: StatusResult, _: Workspace) -> None:
         )
         table(["Table", "State", "Copied", "Written", "Rejected", "Synced up to", "Last verify", "Next step"], rows)
         _show_histories(keyspace.tables)
+        if keyspace.follow:
+            _show_follow(keyspace.follow)
+        if keyspace.open_freeze:
+            say(keyspace.open_freeze, "bold red")
         if keyspace.last_error:
             say(keyspace.last_error, "bold red")
         if keyspace.steps:
@@ -54,6 +60,14 @@ def show_status(result: StatusResult, _: Workspace) -> None:
             say(f"Spent so far: {spent.write_units:,} write and {spent.read_units:,} read units{capacity}{replicas}.")
         for sentence in keyspace.raised_capacity:
             say(sentence)
+
+
+def _show_follow(status: FollowStatus) -> None:
+    lag = "" if status.lag_seconds is None else f", {status.lag_seconds:,.1f} s behind"
+    verdict = f"ready for a write freeze of about {status.predicted_freeze_seconds} s" if status.ready else "not ready"
+    say(f"Followed{lag}, with {counted(status.pending_keys, 'key')} waiting: {verdict}.", "bold")
+    for sentence in (*status.gaps, *status.waiting_for):
+        say(f"  {sentence}")
 
 
 def _show_histories(tables: list[TableStatus]) -> None:
@@ -73,6 +87,8 @@ def _show_histories(tables: list[TableStatus]) -> None:
 
 
 def _verified(status: TableStatus) -> str | None:
+    if status.followed_since_scan_at:
+        return f"followed since {status.followed_since_scan_at}"
     if not (last := status.verified):
         return None
     found = [f"{last[kind]:,} {kind}" for kind in KINDS if last[kind]] + ["incomplete"] * (not last["complete"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from migrate.errors import ExitCode
+from migrate.results.cutover import CutoverResult
 from migrate.results.run import RunResult
 
 
@@ -28,9 +29,28 @@ class DemoTable:
 
 
 @dataclass(frozen=True)
+class DemoCutover:
+    """The cut-over under the demo's application, and the orders that it placed."""
+
+    result: CutoverResult
+    orders_on_source: int
+    orders_on_target: int
+    orders_stored: int  # counted on the node behind the rehearsal target
+
+    @property
+    def as_expected(self) -> bool:
+        return self.result.recorded and self.orders_stored == self.orders_on_source + self.orders_on_target
+
+    def to_json(self) -> dict[str, Any]:
+        orders = {name: count for name, count in vars(self).items() if name != "result"}
+        return {**self.result.to_json(), **orders, "as_expected": self.as_expected}
+
+
+@dataclass(frozen=True)
 class DemoResult:
     run: RunResult
     tables: list[DemoTable]
+    cutover: DemoCutover | None  # None if the run could not finish
     directory: Path
     report: Path
 
@@ -39,7 +59,8 @@ class DemoResult:
         """The demo's index and oversized row make its run need attention. That is expected, so the demo is clean."""
         if self.run.exit_code > ExitCode.NEEDS_ATTENTION:
             return self.run.exit_code
-        return ExitCode.CLEAN if all(each.as_expected for each in self.tables) else ExitCode.NEEDS_ATTENTION
+        is_clean = all(each.as_expected for each in self.tables) and self.cutover and self.cutover.as_expected
+        return ExitCode.CLEAN if is_clean else ExitCode.NEEDS_ATTENTION
 
     @property
     def errors(self) -> list[object]:
@@ -47,4 +68,10 @@ class DemoResult:
 
     def to_json(self) -> dict[str, Any]:
         tables = [{**asdict(each), "as_expected": each.as_expected} for each in self.tables]
-        return {"tables": tables, "directory": self.directory, "report": self.report, "run": self.run.to_json()}
+        return {
+            "tables": tables,
+            "cutover": self.cutover and self.cutover.to_json(),
+            "directory": self.directory,
+            "report": self.report,
+            "run": self.run.to_json(),
+        }

@@ -8,8 +8,10 @@ from typing import Any
 from migrate.errors import ExitCode
 from migrate.formatting import iso_time
 from migrate.results.copy import copy_counts
+from migrate.results.follow import follow_json
 from migrate.state.commands import LastCommand, RunRecord
 from migrate.state.counts import Count
+from migrate.state.following import FollowStatus
 from migrate.state.life_cycle import State
 from migrate.state.live import Control, Progress
 from migrate.state.spent import Spent
@@ -50,7 +52,16 @@ class TableStatus:
         )
 
     @property
+    def followed_since_scan_at(self) -> str | None:
+        """When the scan began that verified a followed table, if no change has been missed since."""
+        followed = self.record.followed
+        return iso_time(followed.verified_at) if followed and followed.verified_at and followed.verified else None
+
+    @property
     def next_step(self) -> str:
+        if followed := self.record.followed:
+            is_ready = followed.verified and self.record.state in (State.IN_STEP, State.CUT_OVER)
+            return f"cutover{' --reverse' * (self.record.state is State.CUT_OVER)} --within" if is_ready else "follow"
         return _NEXT_STEPS[self.record.state]
 
     @property
@@ -70,6 +81,8 @@ class KeyspaceStatus:
     spent: Spent
     last_run: RunRecord | None
     raised_capacity: list[str]  # a sentence for each table whose capacity has not been restored yet
+    follow: FollowStatus | None = None
+    open_freeze: str | None = None  # what to do about a write freeze that no hook has ended
 
     @property
     def current_as_of(self) -> float | None:
@@ -123,6 +136,8 @@ class StatusResult:
                 "spent": asdict(each.spent),
                 "steps": [{"name": step, "exit_code": code} for step, code in each.steps.items()],
                 "raised_capacity": each.raised_capacity,
+                "follow": each.follow and follow_json(each.follow),
+                "open_freeze": each.open_freeze,
             }
             for each in self.keyspaces
         ]
@@ -138,6 +153,7 @@ class StatusResult:
                 "problem": each.record.problem,
                 "next_step": each.next_step,
                 "complete": each.copied,
+                "followed_since_scan_at": each.followed_since_scan_at,
                 "verified": each.verified and each.verified | {"at": iso_time(each.verified["at"])},
             }
             for keyspace in self.keyspaces

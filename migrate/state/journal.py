@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+import threading
 import uuid
 import zlib
 from collections import Counter, defaultdict
@@ -103,13 +104,13 @@ def read_snapshot(workspace: Workspace, keyspace: str) -> JournalSnapshot:
 
 
 class Journal:
-    """Get one from `open_journal` to write, or from `read_journal` to read."""
+    """Get one from `open_journal` to write, or from `read_journal` to read. Threads may share it."""
 
     def __init__(self, workspace: Workspace, keyspace: str, *, locked: bool = False) -> None:
         self.workspace, self.keyspace = workspace, keyspace
         self.directory = workspace.path.absolute()
         self.folder = folder = state_folder(self.directory, keyspace)
-        self._mirror = workspace.mirror
+        self._mirror, self._lock = workspace.mirror, threading.RLock()
         self._db = sqlite3.connect(folder / JOURNAL, timeout=30, isolation_level=None, check_same_thread=False)
         ((version,),) = self._run("PRAGMA user_version")
         if version > VERSION:
@@ -178,13 +179,14 @@ class Journal:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._run("SAVEPOINT change")
-        try:
-            yield
-            self._run("RELEASE change")
-        except BaseException:
-            self._db.rollback()
-            raise
+        with self._lock:
+            self._run("SAVEPOINT change")
+            try:
+                yield
+                self._run("RELEASE change")
+            except BaseException:
+                self._db.rollback()
+                raise
 
     def facts(self) -> dict[str, Any]:
         """Returns the named values that concern the whole keyspace. No decision to delete or overwrite rows uses
@@ -204,10 +206,11 @@ class Journal:
     @contextmanager
     def editing(self, table: str) -> Iterator[TableRecord]:
         """Yields the table's record, and saves it when the block ends if it was changed."""
-        record = self.record(table)
-        yield record
-        if record != self.record(table):
-            self._store(table, record)
+        with self._lock:
+            record = self.record(table)
+            yield record
+            if record != self.record(table):
+                self._store(table, record)
 
     def tables(self) -> list[str]:
         return [name for (name,) in self._run("SELECT tbl FROM records ORDER BY tbl")]
@@ -291,13 +294,20 @@ class Journal:
     def paths(self, task: Task, kind: str) -> list[Path]:
         return [file.path for file in self.files(task, kind)]
 
-    def replace_files(self, paths: Sequence[Path], merged: OutputFile) -> None:
+    @contextmanager
+    def replacing(self, paths: Sequence[Path], files: Iterable[OutputFile]) -> Iterator[None]:
+        """Lists `files` in place of `paths`, in one transaction with the block, and then removes those from disk."""
         with self.transaction():
             for path in paths:
                 self._run("DELETE FROM files WHERE path = ?", self._name(path))
-            self.checkpoint({}, [merged])
+            self.checkpoint({}, files)
+            yield
         for path in paths:
             self._remove(path)
+
+    def replace_files(self, paths: Sequence[Path], *files: OutputFile) -> None:
+        with self.replacing(paths, files):
+            pass
 
     def forget_files(self, task: Task, kind: str) -> None:
         """Stops listing the files. They stay on disk until `remove_orphan_files`, so this can be part of a
@@ -324,7 +334,7 @@ class Journal:
         with self.transaction():
             self._run("DELETE FROM units WHERE task = ? AND tbl = ?", *task)
             self._run("DELETE FROM files WHERE task = ? AND tbl = ?", *task)
-        for folder in (self.folder / task.kind / _folder_name(task.table)).glob("*"):
+        for folder in (self.folder / task.kind / table_folder_name(task.table)).glob("*"):
             self.remove_orphan_files(task, folder.name)
         self.remove_orphan_files(task, "rejects")
 
@@ -354,7 +364,8 @@ class Journal:
 
     def _run(self, sql: str, *values: object) -> list[Any]:
         try:
-            return self._db.execute(sql, values).fetchall()
+            with self._lock:
+                return self._db.execute(sql, values).fetchall()
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise self._damaged(str(error)) from error
@@ -377,11 +388,11 @@ class Journal:
 def _output_folder(state: Path, task: Task, kind: str) -> Path:
     if kind in _USER_FACING_KINDS:
         directory = state.parent.parent / (ROLLBACK if task.kind.startswith(ROLLBACK_TASKS) else "")
-        return directory / kind / _folder_name(task.table)
-    return state / task.kind / _folder_name(task.table) / kind
+        return directory / kind / table_folder_name(task.table)
+    return state / task.kind / table_folder_name(task.table) / kind
 
 
-def _folder_name(table: str) -> str:
+def table_folder_name(table: str) -> str:
     """Tables whose names differ only in case must not share a folder, on any file system."""
     return file_name(table) + ("" if table == table.lower() else f"-{zlib.crc32(table.encode()):08x}")
 

@@ -101,6 +101,20 @@ class RecordedTransforms:
     secret_names: list[str]
 
 
+@dataclass(frozen=True)
+class Followed:
+    """A feed has named every key of the table that has changed since `since`, and no other command has written to
+    it."""
+
+    since: float
+    verified_at: float | None = None  # when the last complete scan of both sides began
+    gaps: tuple[str, ...] = ()  # why `since` has moved on after that
+
+    @property
+    def verified(self) -> bool:
+        return self.verified_at is not None and self.verified_at > self.since
+
+
 class CutOverRows(StrEnum):
     """Where a rollback finds the rows as they were at the cut-over."""
 
@@ -136,6 +150,7 @@ class TableRecord:
     problem: str | None = None  # what the last pass could not do
     verified: LastVerification | None = None
     open_scans: OpenScans | None = None
+    followed: Followed | None = None
 
     @property
     def copied(self) -> bool:

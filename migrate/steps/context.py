@@ -150,6 +150,11 @@ class Migration:
     def plan(self, source: Keyspace) -> list[TablePlan]:
         return plan_tables(self.playbook, source)
 
+    def forget_schema(self) -> None:
+        """Has the source's schema read and planned again when it is next needed."""
+        for name in ("keyspace", "plans"):
+            vars(self).pop(name, None)
+
     def recorded(self) -> JournalSnapshot:
         """Reads what the journal holds now, without taking its lock."""
         return read_snapshot(self.workspace, self.playbook.keyspace)
@@ -161,10 +166,11 @@ class Migration:
             self.notify(line)
 
     def for_tables(self, names: tuple[str, ...], kind: type[Migration]) -> Migration:
-        """Returns a new migration of class `kind` that covers only these tables."""
+        """Returns a new migration of class `kind` that covers only these tables, and shares this one's connections."""
         playbook = self.playbook.model_copy(update={"only_tables": names})
         narrowed = kind(playbook, self.workspace, self._prompt, self.notify)
         narrowed.events = self.events
+        vars(narrowed).update({name: each for name, each in vars(self).items() if isinstance(each, Session)})
         return narrowed
 
     def connect(self, endpoint: Endpoint, role: str) -> Session:

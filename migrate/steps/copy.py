@@ -47,22 +47,25 @@ def copy(migration: Migration, *, fraction: float = 1) -> CopyResult:
 
     The counts in the result cover every run in the directory, and not only this one.
     """
-    began = time.monotonic()
     with open_transfer(migration, [copy_job.__name__], Intent("copy", Event.COPY)) as transfer:
-        # The application may have written to these on the target, and `copy` would overwrite that unseen.
-        used = [pair for pair in transfer.pairs if transfer.journal.record(pair.name).has_been_live]
-        for pair in used:
-            migration.notify(
-                f"{pair.name} has been in use on the target, so `sync` brings it up to date, and not `copy`"
-            )
-        transfer = replace(transfer, pairs=[pair for pair in transfer.pairs if pair not in used])
-        with closing(open_gate(migration, transfer, "copy", Event.COPY)) as gate:
-            permits = _prepare_tables(transfer, gate)
-            throttles_before = _throttle_counts(transfer)
-            loading_began = time.time()
-            with _load_capacity(migration, transfer) as (raised, capacity_problems):
-                tables = _copy_tables(migration, raised, gate, permits, fraction)
-            throttling = _explain_throttling(transfer, throttles_before, loading_began)
+        return copy_tables(migration, transfer, fraction)
+
+
+def copy_tables(migration: Migration, transfer: Transfer, fraction: float = 1) -> CopyResult:
+    """Does the same for a command that already holds the journal."""
+    began = time.monotonic()
+    # The application may have written to these on the target, and `copy` would overwrite that unseen.
+    used = [pair for pair in transfer.pairs if transfer.journal.record(pair.name).has_been_live]
+    for pair in used:
+        migration.notify(f"{pair.name} has been in use on the target, so `sync` brings it up to date, and not `copy`")
+    transfer = replace(transfer, pairs=[pair for pair in transfer.pairs if pair not in used])
+    with closing(open_gate(migration, transfer, "copy", Event.COPY)) as gate:
+        permits = _prepare_tables(transfer, gate)
+        throttles_before = _throttle_counts(transfer)
+        loading_began = time.time()
+        with _load_capacity(migration, transfer) as (raised, capacity_problems):
+            tables = _copy_and_retry(migration, raised, gate, permits, fraction)
+        throttling = _explain_throttling(transfer, throttles_before, loading_began)
     begin_next_region(migration)  # only now, because Keyspaces takes no change of capacity while it adds one
     return CopyResult(tables, fraction, time.monotonic() - began, throttling, capacity_problems)
 
@@ -113,7 +116,7 @@ def _explain_throttling(transfer: Transfer, counts_before: dict[str, int], since
     return throttle_causes(transfer.target.endpoint, throttled, since, time.time())
 
 
-def _copy_tables(
+def _copy_and_retry(
     migration: Migration, transfer: Transfer, gate: Gate, permits: dict[str, Permit], fraction: float
 ) -> list[TableCopy]:
     """Copies the ranges that are left, and then retries the rows that earlier runs rejected."""

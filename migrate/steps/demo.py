@@ -12,18 +12,24 @@ from migrate.cluster.login import Login
 from migrate.cluster.session import Session
 from migrate.config.endpoint import Endpoint
 from migrate.config.playbook import Step, load_playbook
+from migrate.errors import ExitCode
+from migrate.rehearsal.demo_application import DemoApplication
 from migrate.rehearsal.demo_data import ROWS, Seeded, seed
-from migrate.rehearsal.local import NodeSpec, local_nodes
+from migrate.rehearsal.local import LocalNode, NodeSpec, local_nodes
 from migrate.rehearsal.options import Options
 from migrate.rehearsal.target import running_target
 from migrate.results.common import StepResult
-from migrate.results.demo import DemoResult, DemoTable
+from migrate.results.demo import DemoCutover, DemoResult, DemoTable
 from migrate.results.run import RunResult
 from migrate.results.verify import count_differences
 from migrate.state.counts import Count
 from migrate.state.live import Progress
 from migrate.steps.context import Migration
+from migrate.steps.cutover import cutover
+from migrate.steps.follow import follow
 from migrate.steps.run import run
+
+_MOST_FREEZE_SECONDS = 60  # It takes about two, unless the machine is busy.
 
 
 def demo(
@@ -38,9 +44,8 @@ def demo(
     directory.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         notify("Starting two local Cassandra nodes. The first run downloads Cassandra.")
-        source, backend = (
-            Login(Endpoint.parse(node.url)) for node in stack.enter_context(local_nodes(NodeSpec(), NodeSpec()))
-        )
+        nodes = stack.enter_context(local_nodes(NodeSpec(), NodeSpec()))
+        source, backend = (Login(Endpoint.parse(node.url)) for node in nodes)
         target = stack.enter_context(running_target(backend, Options()))
         stack.enter_context(_aws_environment(target.env))
         with as_file(files("migrate.rehearsal") / "shop.yaml") as path:
@@ -51,9 +56,27 @@ def demo(
             notify(f"Seeding the keyspace {playbook.keyspace} with {rows:,} rows")
             seeded = seed(migration.source, playbook.keyspace, rows)
             result = run(migration, on_step=on_step)
-        with Session(backend, "backend") as session:
-            tables = [_outcome(f"{playbook.keyspace}.{name}", each, result, session) for name, each in seeded.items()]
-    return DemoResult(result, tables, folder, folder / "report.html")
+            stored = stack.enter_context(Session(backend, "backend"))
+            tables = [_outcome(f"{playbook.keyspace}.{name}", each, result, stored) for name, each in seeded.items()]
+            moved = None
+            if result.exit_code <= ExitCode.NEEDS_ATTENTION:
+                moved = _cut_over(migration, nodes[0], stored, watch)
+    return DemoResult(result, tables, moved, folder, folder / "report.html")
+
+
+def _cut_over(
+    copied: Migration, node: LocalNode, backend: Session, watch: Callable[[Progress | None], None]
+) -> DemoCutover:
+    """Follows the source while an application writes to it, and then moves that application to the target."""
+    copied.notify("Starting an application that places orders, and following its writes")
+    with tempfile.TemporaryDirectory() as scratch:
+        application = DemoApplication(copied.source, copied.target, copied.playbook.keyspace, Path(scratch))
+        playbook = copied.playbook.model_copy(update={"follow": node.follow_settings, "hooks": application.hooks})
+        with application.running(), Migration(playbook, copied.directory, None, copied.notify, watch) as migration:
+            follow(migration, until_ready=True)
+            result = cutover(migration, within=_MOST_FREEZE_SECONDS, accept_rejected=True)
+    orders = application.before_switch, application.after_switch, application.stored_orders(backend)
+    return DemoCutover(result, *orders)
 
 
 def _outcome(name: str, seeded: Seeded, result: RunResult, backend: Session) -> DemoTable:

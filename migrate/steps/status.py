@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from migrate import clock
 from migrate.capacity.record import unrestored_capacity
 from migrate.errors import InputError
 from migrate.plan.table_plan import TablePlan
 from migrate.results.status import KeyspaceStatus, StatusResult, TableStatus
 from migrate.state import live
-from migrate.state.commands import read_last_command, read_run
+from migrate.state.commands import LastCommand, read_last_command, read_run
 from migrate.state.directory import Workspace, state_folder
-from migrate.state.journal import read_journal
+from migrate.state.following import FollowStatus, read_follow_status, read_freeze
+from migrate.state.journal import Journal, read_journal
 from migrate.state.live import Control
 from migrate.state.spent import read_spent
 from migrate.state.units import COPY, Task
+
+_FRESH_SECONDS = 30
 
 
 def status(directory: Path | Workspace, keyspace: str | None = None) -> StatusResult:
@@ -75,6 +79,9 @@ def keyspace_status(workspace: Workspace, keyspace: str, plans: Sequence[TablePl
         ]
         last_command, last_run = read_last_command(journal), read_run(journal)
         raised = unrestored_capacity(journal.facts())
+        follow = _follow_status(journal, last_command if progress else None)
+        freeze = read_freeze(journal) if not (progress and last_command and last_command.name == "cutover") else None
+        open_freeze = freeze.advice(journal) if freeze else None
     return KeyspaceStatus(
         keyspace,
         progress,
@@ -84,4 +91,19 @@ def keyspace_status(workspace: Workspace, keyspace: str, plans: Sequence[TablePl
         read_spent(folder),
         last_run,
         raised,
+        follow,
+        open_freeze,
     )
+
+
+def _follow_status(journal: Journal, running: LastCommand | None) -> FollowStatus | None:
+    """What a follower has saved holds only while it runs, and goes on saving."""
+    if not ((saved := read_follow_status(journal)) and any(journal.record(name).followed for name in journal.tables())):
+        return None
+    age = max(clock.now() - saved.at, 0)
+    is_running = running and running.name.startswith(("follow", "cutover")) and saved.at > running.began_at
+    if is_running and age < _FRESH_SECONDS:
+        return saved
+    why = "`follow` has not reported lately." if is_running else "`follow` is not running, or is only starting."
+    lag = round((saved.lag_seconds or 0) + age, 1)
+    return replace(saved, ready=False, lag_seconds=lag, predicted_freeze_seconds=None, waiting_for=[why])

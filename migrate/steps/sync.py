@@ -1,7 +1,7 @@
 """`sync`: catches the target up with the inserts, updates and deletes made on the source since the copy."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from shlex import quote
 
@@ -9,7 +9,6 @@ from migrate import clock
 from migrate.cluster.session import Session
 from migrate.config.choices import Mode
 from migrate.engines.engine import Engine
-from migrate.errors import AnotherRunError, PreemptedError
 from migrate.keyspaces.freeze import ScanSize, freeze_seconds, target_scan_seconds
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 from migrate.keyspaces.sizing import READ_UNIT_BYTES
@@ -21,7 +20,7 @@ from migrate.state.counts import Count
 from migrate.state.life_cycle import Event, allows
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent
-from migrate.steps.shared.locking import wait_for_other_command
+from migrate.steps.shared.locking import taking_turns
 from migrate.steps.shared.startup import prepare_transfer, start_engine
 from migrate.steps.shared.writing import finish_writing, open_gate
 from migrate.verify.options import VerifyOptions
@@ -36,7 +35,7 @@ def sync(migration: Migration, *, yes: bool = False) -> SyncResult:
     """Makes one pass. `yes` lets it write what the gate would hold back, such as the deletes after a TRUNCATE."""
     began, intent = clock.now(), Intent("sync", Event.SYNC)
     with start_engine(migration, JOB_MODULES, intent) as engine:
-        return _one_pass(migration, engine, began, yes)
+        return sync_pass(migration, engine, began, yes=yes)
 
 
 def sync_passes(migration: Migration, pause: float, *, yes: bool = False) -> Generator[SyncResult]:
@@ -44,24 +43,21 @@ def sync_passes(migration: Migration, pause: float, *, yes: bool = False) -> Gen
 
     `yes` applies only to the first pass, so that it cannot approve an accident that has yet to happen.
     """
-    stepped_aside = False
-    while True:
-        try:
-            with start_engine(migration, JOB_MODULES, Intent("sync", Event.SYNC), looping=True) as engine:
-                while True:
-                    result, yes = _one_pass(migration, engine, clock.now(), yes), False
-                    yield result
-                    engine.wait("waiting for the next pass", clock.now() + pause)
-        except PreemptedError:
-            migration.notify("Stepping aside for another command. The next pass begins when it has ended")
-            stepped_aside = True
-        except AnotherRunError:
-            if not stepped_aside:
-                raise
-        wait_for_other_command(migration.workspace, migration.playbook.keyspace)
+
+    def turn() -> Iterator[SyncResult]:
+        nonlocal yes
+        with start_engine(migration, JOB_MODULES, Intent("sync", Event.SYNC), looping=True) as engine:
+            while True:
+                result, yes = sync_pass(migration, engine, yes=yes), False
+                yield result
+                engine.wait("waiting for the next pass", clock.now() + pause)
+
+    return taking_turns(migration.workspace, migration.playbook.keyspace, migration.notify, turn)
 
 
-def _one_pass(migration: Migration, engine: Engine, started: float, yes: bool) -> SyncResult:
+def sync_pass(migration: Migration, engine: Engine, started: float | None = None, *, yes: bool = False) -> SyncResult:
+    """One pass, for a command that holds the journal. The time since `started` counts as that command's start-up."""
+    started = started or clock.now()
     transfer = prepare_transfer(migration, engine, Intent("sync", Event.SYNC))
     with closing(open_gate(migration, transfer, "sync --once", Event.SYNC, yes=yes)) as gate:
         began = clock.now()

@@ -38,14 +38,14 @@ def reconcile(journal: Journal, records: TargetRecords, target_table_ids: Mappin
                     record.enter(theirs.state if handed_over else State.COPIED, theirs.since)
                     record.handovers, record.identity = theirs.handovers, record.identity or theirs.identity
                     record.doubtful, record.handed_back = True, theirs.state is not State.CUT_OVER
-                    record.truncations = record.current_as_of = None
+                    record.truncations = record.current_as_of = record.followed = None
                     if theirs.writer != journal_id(journal):  # or else it is our own, from a command that died
                         record.cut_over_rows = None
                 elif record.identity and record.handovers > (theirs.handovers if theirs else 0):
                     behind[name] = record.identity
                 record.began_at = record.began_at or (theirs.began_at if theirs else None)
                 if theirs and record.identity and theirs.writer != journal_id(journal):
-                    record.doubtful = True
+                    record.doubtful, record.followed = True, None
     publish(journal, records, on_target, behind)
     return on_target
 

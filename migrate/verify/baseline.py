@@ -17,6 +17,7 @@ from migrate.state.journal import Journal
 from migrate.state.units import COPY, OutputFile, Task
 from migrate.verify import suspects
 from migrate.verify.join import open_join
+from migrate.verify.row_updates import WRITTEN
 
 DIRTY = "dirty"
 
@@ -28,6 +29,8 @@ class Baseline:
         self._journal, self._task = journal, Task(COPY, table)
 
     def paths(self, kind: str = FINGERPRINTS) -> list[Path]:
+        if kind == FINGERPRINTS:
+            WRITTEN.fold(self._journal, self._task)  # what `follow` has written since
         return self._journal.paths(self._task, kind)
 
     def has_dirty_keys(self) -> bool:
@@ -51,6 +54,8 @@ class Baseline:
         with self._journal.transaction():
             for kind, files in by_kind.items():
                 self._journal.forget_files(self._task, kind)
+                if kind == FINGERPRINTS:
+                    self._journal.forget_files(self._task, WRITTEN.update_kind)
                 self._journal.checkpoint({}, files)
         for kind in by_kind:
             self._journal.remove_orphan_files(self._task, kind)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from migrate.cluster.ring import TokenRange
 from migrate.cql.batch import Batch, TablePart
@@ -58,16 +59,22 @@ class FingerprintJob:
                 receipt.counts.update({Count.READ: len(failed), Count.TRANSFORM_FAILED: len(failed)})
         if self.metered:
             receipt.counts[Count.TARGET_SCAN_BYTES] += int(encoded_sizes(plan.meter, batch).sum())
-        if self.snapshot and plan.counts_from_writes:
-            own, origins, _ = await apply_plan(with_original_expiries(plan), reader, source, page)
-            receipt.output(
-                SNAPSHOT, snapshot(own, source_keys(source, origins) if plan.rekeyed else None, seen=SeenOn.SOURCE)
-            )
-            receipt.output(SNAPSHOT, snapshot(batch, keys, seen=SeenOn.TARGET))
-        elif self.snapshot:
-            receipt.output(SNAPSHOT, snapshot(batch, keys))
+        if self.snapshot:
+            for entries in await snapshot_entries(plan, reader, source, batch, keys, page):
+                receipt.output(SNAPSHOT, entries)
         receipt.counts[Count.READ] += int(batch.counted.sum())
         receipt.output(FINGERPRINTS, fingerprints(batch, self.known_hidden_expiries, keys))
+
+
+async def snapshot_entries(
+    plan: TablePlan, reader: TableReader, source: Batch, batch: Batch, keys: pa.Array | None, page: Page | None = None
+) -> list[pa.Table]:
+    """Return what a rollback needs to know of the rows of `source`, which the plan has turned into `batch`."""
+    if not plan.counts_from_writes:
+        return [snapshot(batch, keys)]
+    own, origins, _ = await apply_plan(with_original_expiries(plan), reader, source, page)
+    on_source = snapshot(own, source_keys(source, origins) if plan.rekeyed else None, seen=SeenOn.SOURCE)
+    return [on_source, snapshot(batch, keys, seen=SeenOn.TARGET)]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from migrate import clock
 from migrate.config.choices import UnknownTtl
+from migrate.cql.batch import TablePart
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.api import Worker
 from migrate.load.read.by_key import KeyChunk, KeyReader
@@ -97,7 +98,7 @@ class Rechecker:
         batch = traced.batch
         source = AlignedRows.of(count, batch, traced.places, traced.reached)
         target = AlignedRows.of(count, on_target.batch, on_target.places, on_target.reached)
-        timed = np.array([self._timed(column.name) for column in batch.part.values], bool)
+        timed = timed_columns(job.plan, job.source, job.target, batch.part)
         markers = job.source.recovers_ttl and job.target.recovers_ttl
         comparison = Comparison(source, target, timed, markers, clock.now())
         outdated = [key for key in traced.blocked if target.exists[key]]  # copies of rows that a transform now fails on
@@ -126,12 +127,16 @@ class Rechecker:
         steady = (same & (began - seen["since"] >= job.steady_seconds)) | (job.steady_seconds == 0)
         return Recheck(comparison, traced, began, steady, seen)
 
-    def _timed(self, name: str) -> bool:
-        """Whether a column's expiry can be compared. A guessed one can, unless it counts from the time of the read."""
-        job = self._job
-        steady = job.plan.origin(name) not in job.source.unreadable and job.source.unknown_ttl is not UnknownTtl.DEFAULT
-        known = job.source.recovers_ttl or steady or not exposes_hidden_expiry(job.plan, job.source, name)
-        return known and job.target.knows_expiry_of(name)
+
+def timed_columns(plan: TablePlan, source: TableSide, target: TableSide, part: TablePart) -> Bools:
+    """Mark the columns whose expiry can be compared. A guessed one can, unless it counts from the time of the read."""
+
+    def is_timed(name: str) -> bool:
+        steady = plan.origin(name) not in source.unreadable and source.unknown_ttl is not UnknownTtl.DEFAULT
+        known = source.recovers_ttl or steady or not exposes_hidden_expiry(plan, source, name)
+        return known and target.knows_expiry_of(name)
+
+    return np.array([is_timed(column.name) for column in part.values], bool)
 
 
 def exposes_hidden_expiry(plan: TablePlan, source: TableSide, name: str) -> bool:

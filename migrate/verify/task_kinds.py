@@ -4,6 +4,8 @@ from migrate.state.units import COPY
 
 SYNC = "sync"
 REPAIR = "repair"
+FOLLOW = "follow"
+FOLLOW_REPAIR = "follow-repair"  # the writes of `follow` that a comparison has asked for, and not the feed
 LAST_SCAN = "verified-source"  # holds the files of a finished scan of the source, for a repair or a cut-over
 
-WRITING_KINDS = COPY, SYNC, REPAIR  # the tasks that write to the target, and so can reject rows
+WRITING_KINDS = COPY, SYNC, REPAIR, FOLLOW  # the tasks that write to the target, and so can reject rows

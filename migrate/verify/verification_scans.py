@@ -15,7 +15,7 @@ from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
 from migrate.verify.baseline import Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import differing, hidden_changes, open_join
+from migrate.verify.join import differing, hidden_changes, open_join, strays
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Passes, comparable
 from migrate.verify.row_states import SNAPSHOT
@@ -66,8 +66,11 @@ class VerificationScans:
             self._resume_or_restart(table, source.known_hidden_expiries)
         self._passes.scan("verify", jobs, self._options.sample)
 
-    def suspects(self, table: TableInProgress) -> Iterator[pa.Table]:
-        """Yield the keys whose fingerprints differ. After the last, complete scans are closed and cannot be resumed."""
+    def suspects(self, table: TableInProgress, *, unrecorded: bool = False) -> Iterator[pa.Table]:
+        """Yield the keys whose fingerprints differ. After the last, complete scans are closed and cannot be resumed.
+
+        With `unrecorded`, the source's rows that the baseline lacks are suspects too.
+        """
         journal, source_task, target_task = self._journal, Task(SOURCE_SCAN, table.name), Task(TARGET_SCAN, table.name)
         source, target = journal.tally(source_task), journal.tally(target_task)
         _note_totals(table, source, target)
@@ -79,9 +82,12 @@ class VerificationScans:
             # Expiries that the target cannot show are compared with those that were last written. A row that has no
             # such record is a suspect when a frozen table is cut over or repaired, since its expiry is unproven.
             strict = table.frozen and self._keeps_source_scan
-            if not hidden and (table.has_baseline or strict):
-                join.register("baseline", Baseline(journal, table.name).paths() if table.has_baseline else [])
+            if by_baseline := not hidden and (table.has_baseline or strict):
                 queries.append(hidden_changes("source", "baseline", same_values=not strict))
+            if unrecorded:
+                queries.append(strays("source", "baseline"))
+            if by_baseline or unrecorded:
+                join.register("baseline", Baseline(journal, table.name).paths() if table.has_baseline else [])
             yield from join.suspects(*queries, rekeyed="source" if table.pair.plan.rekeyed else None)
         if source.complete and target.complete:
             self._close(table.name)

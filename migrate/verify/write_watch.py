@@ -4,12 +4,11 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from migrate.cluster.activity import busy_clients, read_activity, written_tables
+from migrate.cluster.activity import Activity, busy_clients, read_activity, written_tables
 from migrate.cluster.session import Session
 from migrate.cluster.truncation import truncations, was_truncated
+from migrate.keyspaces.freeze import QUIET_SECONDS
 from migrate.plurals import counted, some_of
-
-_SHORTEST_SECONDS = 1  # a check of small tables could otherwise fit between two writes
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class WriteWatch:
         """Report what has happened to these tables since the start. `table_ids` is keyed by their unqualified names."""
         if not table_ids:
             return ObservedWrites(True, [], [])
-        time.sleep(max(self._began + _SHORTEST_SECONDS - time.monotonic(), 0))
+        time.sleep(max(self._began + QUIET_SECONDS - time.monotonic(), 0))
         after, truncated = read_activity(self._session, self._keyspace), truncations(self._session) or {}
         written = written_tables(self._before, after)
         writes = {name: count for name, count in (written or {}).items() if name in table_ids}
@@ -48,10 +47,7 @@ class WriteWatch:
                 if table_id in self._truncations
                 and was_truncated(self._truncations[table_id], truncated.get(table_id, {}))
             ),
-            *(
-                f"{each}, so a replica may lack writes. Bring every node up, and wait until the hints are delivered"
-                for each in after.pending_hints
-            ),
+            *hint_obstacles(after),
         ]
         return ObservedWrites(written is not None, obstacles, after.unreachable or self._before.unreachable)
 
@@ -68,3 +64,8 @@ class WriteWatch:
                     f"{found}. No open connection sent them, so they came from a client that has left, or from read "
                     "repair, which `nodetool repair` puts an end to. Stop every writer, and sync once more"
                 )
+
+
+def hint_obstacles(activity: Activity) -> list[str]:
+    advice = "so a replica may lack writes. Bring every node up, and wait until the hints are delivered"
+    return [f"{each}, {advice}" for each in activity.pending_hints]

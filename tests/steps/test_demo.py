@@ -14,6 +14,8 @@ def test_the_demo_moves_the_shop_whatever_aws_login_the_user_has(cli, tmp_path):
     assert sum(table["stored"] for table in result.json["tables"]) == 2099
     assert [table["name"] for table in result.json["tables"] if table["rejected"]] == ["shop.products"]
     assert "products_by_category" in (cli.folder / result.json["report"]).read_text()
+    moved = result.json["cutover"]
+    assert moved["go"] and moved["orders_stored"] == moved["orders_on_source"] + 50 > 50
     assert not list(temporary.iterdir())
 
 

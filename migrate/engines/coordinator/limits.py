@@ -13,6 +13,7 @@ from migrate.config.playbook import Playbook
 from migrate.engines.coordinator.rates import AdaptiveRate, RateLimiter
 from migrate.engines.coordinator.source_rate import LatencyRate
 from migrate.engines.protocol import MAX_GRANT_UNITS, largest_page
+from migrate.state.counts import Count, Counts
 from migrate.state.live import HELD_BY_BUDGET, Control
 
 GRANT_SECONDS = 0.025  # a grant covers about this much time at the current rate
@@ -115,6 +116,12 @@ class PassLimits:
         self._latency_ms, self._too_slow = milliseconds, milliseconds > (self._most_latency_ms or math.inf)
         self._by_latency.observe(self._too_slow)
         self._source_rows.rate = min(self._most_source_rows, self._by_latency.rate)
+
+    def charge(self, used: Counts) -> None:
+        """Take from the budgets what other work has used, so that this pass gets only the rest."""
+        self._source_rows.charge(used[Count.READ])
+        self._read_budget.charge(used[Count.READ_UNITS])
+        self._write_budget.charge(used[Count.WRITE_UNITS])
 
     async def begin_read(self, rows: int, is_source: bool, is_page: bool = False) -> float:
         """Wait for permission to read, and return the rows a second that the source may be read at now.

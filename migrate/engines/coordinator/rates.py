@@ -44,12 +44,22 @@ class RateLimiter:
     def has_waiters(self) -> bool:
         return self._queue.locked()
 
+    def charge(self, amount: float) -> None:
+        """Take tokens without waiting for them."""
+        if self.rate < math.inf:
+            self._refill()
+            self._balance -= amount
+
+    def _refill(self) -> float:
+        now = self._clock.monotonic()
+        self._balance = min(self._balance + (now - self._refilled_at) * self.rate, _BURST_SECONDS * self.rate)
+        self._refilled_at = now
+        return now
+
     async def take(self, amount: float) -> None:
         async with self._queue:
             while self.rate < math.inf:
-                now = self._clock.monotonic()
-                self._balance = min(self._balance + (now - self._refilled_at) * self.rate, _BURST_SECONDS * self.rate)
-                self._refilled_at = now
+                now = self._refill()
                 if self._balance >= 0:
                     self._balance -= amount
                     return

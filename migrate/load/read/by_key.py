@@ -66,6 +66,11 @@ class KeyReader:
         self._parts = {part.static: part for part in reader.parts}
         self._binders = {part.static: self._binder_for(part) for part in reader.parts}
 
+    @property
+    def keys_at_once(self) -> int:
+        """How many keys should be read in one call of `find`, judging by the rows so far."""
+        return self._size.affordable
+
     def _binder_for(self, part: TablePart) -> RowBinder:
         select, limit = self.reader.selection.cql, " LIMIT 1" if part.static else ""
         return RowBinder(part, lambda mark, _: f"{select} WHERE {Templates(part).key(mark)}{limit}")

@@ -9,6 +9,7 @@ from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.docker_client import DockerClient
 
+from migrate.config.follow import FollowSettings
 from migrate.errors import IncompleteError
 from migrate.rehearsal.local.spec import NodeAddress, NodeSpec, system_properties
 from migrate.rehearsal.local.supervisor import NodeSupervisor
@@ -39,6 +40,8 @@ class Container:
         testcontainers_config.ryuk_disabled = True
         name = f"keyspaces-migrate-{uuid.uuid4().hex}"
         supervisor.adopt_container(name)
+        shell = "docker", "exec", "--interactive", name
+        self.follow_settings = FollowSettings(shell=shell, commitlog="/var/lib/cassandra/commitlog")
         flags = [*system_properties(spec), f"-Dcassandra.config={(self.config_folder / 'cassandra.yaml').as_uri()}"]
         self._container = DockerContainer(f"cassandra:{spec.release.number}").with_name(name)
         self._container.with_envs(MAX_HEAP_SIZE=spec.heap, HEAP_NEWSIZE="256m", JVM_EXTRA_OPTS=" ".join(flags))

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 from typing import Any
 
+from migrate.config.follow import FollowSettings
 from migrate.rehearsal.local.java import fetch_jars, find_java
 from migrate.rehearsal.local.spec import NodeSpec, system_properties
 from migrate.rehearsal.local.supervisor import NodeSupervisor
@@ -35,6 +37,12 @@ class Jvm:
         self._log = supervisor.folder / "cassandra.log"
         self.config_folder = supervisor.folder / "conf"
         self.settings: dict[str, Any] = {}
+        self.follow_settings = FollowSettings(
+            shell=(),
+            python=sys.executable,
+            commitlog=str(supervisor.folder / "data" / "commitlog"),
+            spool=str(supervisor.folder / "spool"),
+        )
         java = find_java(spec.release.javas, f"Without a Docker engine, a local Cassandra {spec.version} node")
         jars = fetch_jars(spec.release.coordinates)
         logback = supervisor.folder / "logback.xml"

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 from ruamel.yaml import YAML
 
 from migrate.cluster.certificates import CertificateAuthority
+from migrate.config.follow import FollowSettings
 from migrate.errors import IncompleteError
 from migrate.rehearsal.local.container import Container, docker_answers
 from migrate.rehearsal.local.jvm import Jvm
@@ -61,6 +62,11 @@ class LocalNode:
                 query |= {"cert": self.certificates.cert, "key": self.certificates.key}
         url = f"cassandra://{'cassandra@' if self.spec.password else ''}{self.host}:{self.port}"
         return f"{url}?{urlencode(query, safe='/', quote_via=quote)}" if query else url
+
+    @property
+    def follow_settings(self) -> FollowSettings:
+        """How a playbook's `follow` section reaches the commit log of this node, if it is a cluster by itself."""
+        return self._process.follow_settings
 
     def stop(self, kill: bool = False) -> None:
         """Shuts the node down, or crashes it if `kill` is set. Its data and its port are kept for `start`."""

@@ -1,42 +1,44 @@
 """`cutover`: the go or no-go that hands tables over to the target, or with `--reverse` back to the source.
 
-A cut-over compares every row, checks the conditions of a go, and then records the handover. A new check goes in
-`conditions.py`. Something new to record goes in `handover.py`, and something new to do after a go in `_after_go`
-below. This package may import `verify`, `rollback`, `context` and `shared` from `steps`, and any lower layer.
+A cut-over proves that the two sides are equal, checks the conditions of a go, and then records the handover. The proof
+is in `scanned.py` or `followed.py`, and `timed.py` runs the hooks around either. A new check goes in `conditions.py`,
+and something new to record in `handover.py`. This package may import `sync`, `verify`, `rollback`, `context` and
+`shared` from `steps`, and any lower layer.
 """
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from shlex import quote
 
 from migrate import clock
-from migrate.capacity.apply import restore_capacity
-from migrate.cluster.session import Session
 from migrate.errors import InputError
+from migrate.follow.follower import Follower
 from migrate.load.transfer import TablePair, Transfer
+from migrate.plurals import some_of
 from migrate.results.cutover import CutoverResult
 from migrate.results.verify import VerifyResult
 from migrate.state.life_cycle import Event, State
 from migrate.state.table_record import CutOverRows
-from migrate.state.units import Task
 from migrate.steps.context import Migration
 from migrate.steps.cutover.conditions import (
-    AFTER_COMPARISON,
-    BEFORE_COMPARISON,
     FOR_ROLLBACK,
     CutoverAttempt,
     CutoverEvidence,
     source_has_every_change,
 )
+from migrate.steps.cutover.followed import FollowedRoute
 from migrate.steps.cutover.handover import record_handover
+from migrate.steps.cutover.scanned import ScannedRoute
+from migrate.steps.cutover.timed import Confirm, check_hooks, timed_cutover
 from migrate.steps.rollback import open_rollback, run_rollback_pass
 from migrate.steps.shared.admission import Intent
-from migrate.steps.shared.startup import open_transfer
-from migrate.steps.verify import verify_tables
+from migrate.steps.shared.following import open_follower
+from migrate.steps.shared.freeze import end_freeze
+from migrate.steps.shared.startup import open_transfer, prepare_transfer
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import JOB_MODULES, Passes
 from migrate.verify.rollback import cut_over_rows, rollback_pass
-from migrate.verify.task_kinds import LAST_SCAN
 from migrate.verify.write_watch import WriteWatch
 
 
@@ -46,44 +48,56 @@ def cutover(
     accept_rejected: bool = False,
     accept_unreachable: bool = False,
     ignored: Collection[str] = (),
+    within: float | None = None,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
 ) -> CutoverResult:
-    """Compares every row while the source takes no writes, and records the cut-over if nothing is in the way.
+    """Proves that the sides are equal while the source takes no writes, and then records the cut-over.
 
     After a go, no command writes to those tables on the target. `ignored` are tables that only the target may have.
+    With `within`, it stops the writers itself for at most that many seconds, and followed tables need no scan. If the
+    playbook has no `freeze` hook, `confirm` is called to have a person stop them. A `dry_run` records nothing.
     """
-    began = clock.now()
-    with open_transfer(migration, JOB_MODULES, Intent("cutover", Event.CUT_OVER)) as transfer:
+    began, intent = clock.now(), Intent("cutover", Event.CUT_OVER)
+    if within is not None:
+        check_hooks(migration.playbook)
+        migration.spending.limit = None  # A cut-over must not pause half-way.
+    with open_transfer(migration, JOB_MODULES, intent) as transfer:
         attempt = CutoverAttempt(
             migration, transfer, accept_rejected=accept_rejected, accept_unreachable=accept_unreachable, ignored=ignored
         )
-        for precondition in BEFORE_COMPARISON:
-            attempt.obstacles += precondition(attempt)
-        comparison = _compare(attempt)
-        for condition in AFTER_COMPARISON:
-            attempt.obstacles += condition(attempt, comparison)
-        if not attempt.obstacles:
-            _after_go(migration.source, transfer, comparison.verification)
-        for pair in transfer.pairs:
-            transfer.journal.clear(Task(LAST_SCAN, pair.name))
-    return CutoverResult(comparison.verification, attempt.obstacles, _names(transfer), clock.now() - began)
+        journal = transfer.journal
+        if within is not None and any(journal.record(pair.name).followed for pair in transfer.pairs):
+            with _follow_all(migration, transfer) as follower:
+                followed = FollowedRoute(attempt, follower)
+                result = timed_cutover(migration, journal, followed, within, dry_run=dry_run, confirm=confirm)
+                if result.recorded:
+                    followed.tidy_up()
+            return result
+        route = ScannedRoute(attempt)
+        if within is not None:
+            result = timed_cutover(migration, journal, route, within, dry_run=dry_run, confirm=confirm)
+        else:
+            if not (obstacles := route.compare()) and not dry_run:
+                route.record()
+            result = CutoverResult(route.verification(), obstacles, route.tables, clock.now() - began, dry_run)
+        route.tidy_up(go=result.recorded)
+    return result
 
 
-def _compare(attempt: CutoverAttempt) -> CutoverEvidence:
-    migration = attempt.migration
-    watch = WriteWatch(migration.source, migration.playbook.keyspace, "source")
-    verification = verify_tables(migration, attempt.transfer, VerifyOptions(restart=True), snapshot=True)
-    writes = watch.end({pair.plan.source.name: pair.identity.source_table_id for pair in attempt.frozen})
-    return CutoverEvidence(verification, writes)
-
-
-def _after_go(source: Session, transfer: Transfer, verification: VerifyResult) -> None:
-    """Keeps the snapshot that a rollback will need, records the handover, and ends any capacity override."""
-    journal, files = transfer.journal, {check.name: check.file for check in verification.tables}
-    with journal.transaction():
-        for pair in transfer.pairs:
-            cut_over_rows.keep_cut_over_rows(journal, pair.name, files[pair.name])
-    record_handover(source, transfer, Event.CUT_OVER, CutOverRows.SNAPSHOT)
-    restore_capacity(transfer.target, journal, transfer.notify)
+def _follow_all(migration: Migration, moving: Transfer) -> AbstractContextManager[Follower]:
+    """Takes over from `follow`, with the tables that stay behind too, so that none of them misses a change."""
+    journal = moving.journal
+    if others := [pair.name for pair in moving.pairs if not journal.record(pair.name).followed]:
+        raise InputError(
+            f"Not every table is being followed, so nothing was stopped: {some_of(others, 10)}. Run `follow` until it "
+            "is ready, or cut those over first with --table. Tables under dual writes need no freeze."
+        )
+    followed = [name for name in journal.tables() if journal.record(name).followed]
+    if set(followed) != {pair.name for pair in moving.pairs}:
+        migration = migration.for_tables(tuple(name.partition(".")[2] for name in followed), type(migration))
+        moving = prepare_transfer(migration, moving.engine, Intent("cutover", Event.COPY, leaves_cut_over=True))
+    return open_follower(migration, moving, compacts=False)
 
 
 def roll_back(
@@ -150,6 +164,7 @@ def undo_rollback(rollback: Migration) -> list[str]:
     """
     with open_transfer(rollback, [], Intent("cutover --reverse --undo", Event.UNDO_ROLL_BACK)) as transfer:
         record_handover(rollback.source, transfer, Event.UNDO_ROLL_BACK)
+        end_freeze(rollback, transfer.journal)
     return _names(transfer)
 
 
@@ -171,6 +186,7 @@ def _abandon_target(rollback: Migration, intent: Intent) -> list[str]:
             )
             raise InputError("\n".join(["The cut-over stays on record.", *reasons, advice]))
         record_handover(rollback.source, transfer, intent.event, yes=intent.yes)
+        end_freeze(rollback, transfer.journal)
     return _names(transfer)
 
 

@@ -199,4 +199,12 @@ AFTER_COMPARISON: list[Condition] = [
     target_has_no_unknown_table,
     default_ttls_match,
 ]
+# For tables that are followed, these are checked before the freeze, and again during it.
+WHEN_FOLLOWED: list[Condition] = [
+    no_writes_were_counted,
+    every_node_answered,
+    source_has_no_new_table,
+    target_has_no_unknown_table,
+    default_ttls_match,
+]
 FOR_ROLLBACK: list[Condition] = [source_has_every_change, no_writes_were_counted, target_has_no_unknown_table]

@@ -1,5 +1,7 @@
 """Records, in the journal and on the target, that the application has changed sides."""
 
+from collections.abc import Callable
+
 from migrate.cluster.session import Session
 from migrate.cluster.truncation import truncations
 from migrate.load.transfer import Transfer
@@ -18,12 +20,13 @@ def record_handover(
     rows: CutOverRows | None = None,
     *,
     yes: bool = False,
+    also: Callable[[str], None] = lambda _: None,
 ) -> None:
     """Applies `event` to each of the transfer's tables. `rows` says where a rollback will find their cut-over rows.
 
     The order matters if the process dies. The target is told first that it is live, and last that it is not, so its
     tables are protected whenever `status` says that the application uses them. `yes` means that the user has given up
-    the target's changes.
+    the target's changes. `also` is called with each table's name, in the transaction that changes its state.
     """
     journal, playbook, pairs = transfer.journal, transfer.playbook, transfer.pairs
     records = TargetRecords(transfer.target, playbook.target_keyspace)
@@ -43,12 +46,13 @@ def record_handover(
     journal.persist()
     with journal.transaction():
         for pair in pairs:
+            also(pair.name)
             with journal.editing(pair.name) as record:
                 record.advance(event)
                 record.truncations = truncated.get(
                     pair.identity.target_table_id if to_target else pair.identity.source_table_id
                 )
-                record.current_as_of = record.carried_back_as_of = record.problem = None
+                record.current_as_of = record.carried_back_as_of = record.problem = record.followed = None
                 record.doubtful |= not to_target
                 record.undid_rollback &= event is not Event.CUT_OVER
                 record.restored, record.handed_back = False, not (to_target or yes)

@@ -21,12 +21,14 @@ from migrate.state.journal import open_journal
 from migrate.steps.context import Migration
 from migrate.steps.copy import copy
 from migrate.steps.create import create
+from migrate.steps.follow import follow
 from migrate.steps.protect import managed_target, protect
 from migrate.steps.protect.tables import names_of
 from migrate.steps.run.change_plan import application_changes
 from migrate.steps.run.drift import refuse_drift
 from migrate.steps.run.dry_run import StepFunctions, dry_runs, read_only_steps
 from migrate.steps.run.resume import mark_done, resume, uses_target
+from migrate.steps.shared.feeds import follow_settings
 from migrate.steps.shared.unknown_ttl import missing_ttl_choices
 from migrate.steps.status import keyspace_status
 from migrate.steps.sync import sync
@@ -36,6 +38,7 @@ _WRITING_STEPS: StepFunctions = {
     Step.CREATE: create,
     Step.COPY: copy,
     Step.SYNC: sync,
+    Step.FOLLOW: follow,
     Step.VERIFY: verify,
     Step.PROTECT: lambda migration: protect(migration, only=names_of(migration.plans)),  # the tables of the plan
 }
@@ -73,7 +76,9 @@ def check_before_running(migration: Migration) -> None:
     if Step.PROTECT in playbook.steps:
         playbook.require("protect")
         managed_target(migration)
-    if {Step.COPY, Step.SYNC}.intersection(playbook.steps) and (
+    if Step.FOLLOW in playbook.steps:
+        follow_settings(playbook)
+    if {Step.COPY, Step.SYNC} & set(playbook.implied_steps) and (
         questions := missing_ttl_choices(migration.playbook, migration.source, migration.plans)
     ):
         raise InputError("\n".join([*questions, "Nothing was created or copied."]))

@@ -18,7 +18,7 @@ from migrate.target.settings import turn_ttl_on
 
 def planned_actions(migration: Migration) -> list[Action]:
     """Calls each step's own planning function, on the tables as the earlier steps will leave them."""
-    playbook, steps, workspace = migration.playbook, migration.playbook.steps, migration.workspace
+    playbook, steps, workspace = migration.playbook, migration.playbook.implied_steps, migration.workspace
     restores = pending_restores(migration.target, workspace, playbook.keyspace)  # left by a copy that was killed
     actions: list[Action] = list(restores.values())
     if not {Step.CREATE, Step.COPY, Step.SYNC, Step.PROTECT}.intersection(steps):

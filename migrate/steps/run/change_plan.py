@@ -52,15 +52,15 @@ def application_changes(plans: Sequence[TablePlan]) -> list[ApplicationChange]:
 
 def _irreversible(playbook: Playbook, actions: Sequence[Action]) -> Iterator[str]:
     yield from _grouped((each.subject, f"{each.summary}. {each.permanent}") for each in actions if each.permanent)
-    if Step.SYNC in playbook.steps:
+    if Step.SYNC in playbook.implied_steps:
         yield "sync overwrites and deletes rows on the target to match the source. It saves those that it deletes."
 
 
 def _cost(playbook: Playbook, assessment: Assessment, actions: Sequence[Action]) -> Iterator[str]:
-    if Step.COPY in playbook.steps:
+    if Step.COPY in playbook.implied_steps:
         units = number(assessment.total("backfill_write_units"))
         yield f"Copy: {money(assessment.one_off.backfill)}, for {units} write units on demand."
-    if Step.VERIFY in playbook.steps:
+    if Step.VERIFY in playbook.implied_steps:
         yield f"Verify: {money(assessment.one_off.verify)} for each full pass."
     yield from _grouped((each.subject, f"{each.summary}. That costs {each.cost}") for each in actions if each.cost)
     yield f"Each month afterwards, on demand: {money(assessment.monthly.on_demand)}."
@@ -100,7 +100,7 @@ def _source_load(migration: Migration, assessment: Assessment) -> Iterator[str]:
         )
     rate = f"{limits.rows_per_second:,} rows a second" if limits.rows_per_second else "no limit on rows a second"
     yield f"At most {counted(limits.concurrent_scans, 'range')} read at one time, and {rate}."
-    if Step.COPY in playbook.steps:
+    if Step.COPY in playbook.implied_steps:
         seconds = assessment.copy_scenarios[0].seconds
         if limits.rows_per_second:
             seconds = max(seconds, rows / limits.rows_per_second, key=lambda each: each.value)

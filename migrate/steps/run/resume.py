@@ -21,7 +21,7 @@ from migrate.steps.context import Migration
 from migrate.target.catalog import ACTIVE, table_states
 
 READ_ONLY_STEPS = frozenset({Step.ASSESS, Step.SAMPLE, Step.CHECK})
-ROW_STEPS = frozenset({Step.COPY, Step.SYNC, Step.VERIFY})
+ROW_STEPS = frozenset({Step.COPY, Step.SYNC, Step.FOLLOW, Step.VERIFY})
 
 
 def uses_target(playbook: Playbook) -> bool:
@@ -36,7 +36,7 @@ def resume(migration: Migration, journal: Journal, again: bool) -> RunRecord:
         return fresh
     fresh.plan = record.plan
     same_target = record.inputs["the target"] == fresh.inputs["the target"]
-    if not same_target and {Step.COPY, Step.SYNC} & set(steps):
+    if not same_target and {Step.COPY, Step.SYNC} & set(migration.playbook.implied_steps):
         _refuse_progress_elsewhere(migration, journal)
     replaced = _replaced_tables(migration, record) if same_target else []
     _forget_if_empty(migration, journal, replaced)

@@ -36,6 +36,7 @@ class Intent:
     event: Event | None = None
     yes: bool = False
     all_or_none: bool = False  # a table that cannot take part stops the command, as one named by --table does
+    leaves_cut_over: bool = False  # not even a table named by --table stops it by having been cut over
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def admit(
         else:
             admitted.plans.append(plan)
     refused = list(admitted.elsewhere.values())
-    if refused and (playbook.only_tables or intent.all_or_none or not (admitted.plans or admitted.not_ready)):
+    is_named = playbook.only_tables and not intent.leaves_cut_over
+    if refused and (is_named or intent.all_or_none or not (admitted.plans or admitted.not_ready)):
         raise InputError(f"{refused[0]} Nothing was written.{_same_for_others(admitted.elsewhere)}")
     if admitted.not_ready and not admitted.plans and intent.event is Event.SYNC:
         raise InputError(f"{next(iter(admitted.not_ready.values()))}{_same_for_others(admitted.not_ready)}")

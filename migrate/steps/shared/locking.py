@@ -1,25 +1,28 @@
 """How commands take turns with a keyspace's journal, which only one of them can hold at a time.
 
-A continuous `sync` would hold it for days. So it steps aside when a command such as `cutover` asks it to, and resumes
-when that command has ended.
+`follow` and a continuous `sync` would hold it for days. So they step aside when a command such as `cutover` asks, and
+resume when that command has ended.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from migrate import clock
 from migrate.config.playbook import Playbook
-from migrate.errors import MigrateError, PreemptedError
+from migrate.errors import AnotherRunError, MigrateError, PreemptedError
 from migrate.state import live
 from migrate.state.commands import LastCommand, read_last_command, save_last_command
 from migrate.state.directory import Workspace
 from migrate.state.journal import Journal, open_journal, read_journal
 
-_STEP_ASIDE_SECONDS = 120  # how long a command waits for the `sync` to release the journal
-_TAKE_OVER_SECONDS = 10  # how long that `sync` then waits for the command to take it
+_STEP_ASIDE_SECONDS = 120  # how long a command waits for the other to release the journal
+_TAKE_OVER_SECONDS = 10  # how long that one then waits for the command to take it
 _POLL_SECONDS = 0.2
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -43,8 +46,26 @@ def locked_journal(
                 save_last_command(journal, replace(last, ended_at=clock.now(), error=error))
 
 
-def wait_for_other_command(workspace: Workspace, keyspace: str) -> None:
-    """Waits, in a `sync` that has stepped aside, until the other command has taken the journal and released it."""
+def taking_turns(
+    workspace: Workspace, keyspace: str, notify: Callable[[str], None], turn: Callable[[], Iterator[T]]
+) -> Generator[T]:
+    """Yields from `turn`, which holds the journal, and starts it again each time that it has stepped aside."""
+    stepped_aside = False
+    while True:
+        try:
+            yield from turn()
+            return
+        except PreemptedError:
+            notify("Stepping aside for another command, and carrying on when it has ended")
+            stepped_aside = True
+        except AnotherRunError:
+            if not stepped_aside:
+                raise
+        _wait_for_other_command(workspace, keyspace)
+
+
+def _wait_for_other_command(workspace: Workspace, keyspace: str) -> None:
+    """Waits until the other command has taken the journal and released it."""
     give_up_at = time.monotonic() + _TAKE_OVER_SECONDS
     while not workspace.is_running(keyspace) and time.monotonic() < give_up_at:
         time.sleep(_POLL_SECONDS)
@@ -52,15 +73,15 @@ def wait_for_other_command(workspace: Workspace, keyspace: str) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def ask_sync_to_step_aside(workspace: Workspace, keyspace: str, notify: Callable[[str], None]) -> None:
-    """If a continuous `sync` holds the journal, asks it to release that and waits until it has."""
+def ask_to_step_aside(workspace: Workspace, keyspace: str, notify: Callable[[str], None]) -> None:
+    """If `follow` or a continuous `sync` holds the journal, asks it to release that and waits until it has."""
     if keyspace not in workspace.keyspaces() or not workspace.is_running(keyspace):
         return
     with read_journal(workspace, keyspace) as journal:
         running, folder = read_last_command(journal), journal.folder
     if not running or not running.steps_aside or running.ended_at:
         return
-    notify("Asking the running `sync` to step aside. It carries on when this command ends")
+    notify(f"Asking the running `{running.name}` to step aside. It carries on when this command ends")
     live.write_live_file(folder, replace(live.read_control(folder), step_aside=True))
     if workspace.mirror:
         workspace.mirror.push()

@@ -27,11 +27,14 @@ from migrate.state.life_cycle import Event
 from migrate.state.table_record import describe_changes
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent, admit, identity_of, refuse_other_identity, refuse_swapped_sides
-from migrate.steps.shared.locking import ask_sync_to_step_aside, locked_journal
+from migrate.steps.shared.freeze import end_abandoned_freeze
+from migrate.steps.shared.locking import ask_to_step_aside, locked_journal
 from migrate.steps.shared.regions import count_other_regions
 from migrate.target.catalog import TableState, table_states
 from migrate.target.mismatches import check_matches
 from migrate.target.waiting import wait_active
+
+_ASKING_FOR_A_TURN = Event.CUT_OVER, Event.SYNC, Event.UNDO_CUT_OVER, Event.ROLL_BACK
 
 
 @contextmanager
@@ -50,12 +53,13 @@ def start_engine(
     Nothing is created on disk until both clusters have answered. Capacity that a killed copy left raised is restored,
     unless this is a copy, which may need it again. A `looping` command steps aside when another one asks.
     """
+    end_abandoned_freeze(migration, intent.event)  # first, since the application is down until then
     playbook, _, _ = migration.playbook, migration.plans, migration.target
     if intent.event in (Event.COPY, Event.SYNC, Event.REPAIR):
         refuse_unmasking(migration.plans, playbook.acknowledged)
         require_quorum(migration.source, migration.keyspace)
-    if not looping and (playbook.only_tables or intent.event in (Event.CUT_OVER, Event.SYNC)):
-        ask_sync_to_step_aside(migration.workspace, playbook.keyspace, migration.notify)
+    if not looping and (playbook.only_tables or intent.event in _ASKING_FOR_A_TURN):
+        ask_to_step_aside(migration.workspace, playbook.keyspace, migration.notify)
     with (
         locked_journal(migration.workspace, playbook, intent.command, steps_aside=looping) as journal,
         open_engine(playbook, journal, modules, migration.engine_hooks) as engine,

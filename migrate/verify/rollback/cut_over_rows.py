@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +15,8 @@ from migrate.verify import row_states, suspects
 from migrate.verify.baseline import Baseline
 from migrate.verify.join import Join, open_join
 from migrate.verify.row_states import LATER, SNAPSHOT, SeenOn
-from migrate.verify.task_kinds import LAST_SCAN
+from migrate.verify.row_updates import VERIFIED
+from migrate.verify.task_kinds import FOLLOW, LAST_SCAN
 
 AT_CUT_OVER = 1.0  # a `seen_at` that sorts after the snapshot, and before any state that a pass sees
 
@@ -34,16 +36,26 @@ def keep_cut_over_rows(journal: Journal, name: str, rejected: Path | None) -> No
     `rejected` is its file of differences. If the cut-over goes ahead, that can only list rows which the target lacks.
     """
     forget_cut_over_rows(journal, name)
-    task = states_task(name)
-    journal.move_files(Task(LAST_SCAN, name), SNAPSHOT, task)
+    journal.move_files(Task(LAST_SCAN, name), SNAPSHOT, states_task(name))
     if rejected:
-        path, listed = journal.new_file(task, LATER), ["static", "key", "source_key"]
-        absent = {"seen": SeenOn.TARGET.value, "seen_at": AT_CUT_OVER, "hash": 0}
-        tables = (
-            pa.Table.from_pylist([each | absent for each in table.to_pylist()], row_states.SCHEMA)
-            for table in parquet.read([rejected], suspects.SCHEMA, listed)
-        )
-        journal.checkpoint({}, [OutputFile(task, LATER, path, parquet.write(path, row_states.SCHEMA, tables))])
+        tables = parquet.read([rejected], suspects.SCHEMA, ["static", "key", "source_key"])
+        _remember_absent(journal, name, (table.to_pylist() for table in tables))
+
+
+def keep_followed_rows(journal: Journal, name: str, rejected: list[dict[str, object]]) -> None:
+    """Do the same with the rows that `follow` has verified. This rewrites no file, so it is quick at any size."""
+    forget_cut_over_rows(journal, name)
+    for kind in (SNAPSHOT, VERIFIED.update_kind):
+        journal.move_files(Task(FOLLOW, name), kind, states_task(name))
+    if rejected:
+        _remember_absent(journal, name, [rejected])
+
+
+def _remember_absent(journal: Journal, name: str, keys: Iterable[list[dict[str, object]]]) -> None:
+    task, absent = states_task(name), {"seen": SeenOn.TARGET.value, "seen_at": AT_CUT_OVER, "hash": 0}
+    tables = (pa.Table.from_pylist([each | absent for each in some], row_states.SCHEMA) for some in keys)
+    path = journal.new_file(task, LATER)
+    journal.checkpoint({}, [OutputFile(task, LATER, path, parquet.write(path, row_states.SCHEMA, tables))])
 
 
 def mark_carried_back(journal: Journal, name: str) -> None:
@@ -57,6 +69,7 @@ def register_states(join: Join, journal: Journal, name: str) -> None:
     task = states_task(name)
     join.register("later", journal.kept_files(task, LATER), row_states.SCHEMA)
     if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT:
+        VERIFIED.fold(journal, task)
         join.register("start", journal.paths(task, SNAPSHOT), row_states.SCHEMA)
     else:
         join.register("start", Baseline(journal, name).paths(), fingerprints.SCHEMA, row_states.SCHEMA)

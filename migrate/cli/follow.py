@@ -1,0 +1,51 @@
+"""The `follow` command."""
+
+from typing import Annotated
+
+from typer import Option
+
+from migrate.cli.options import (
+    EngineOption,
+    PlaybookOptions,
+    ReadUnits,
+    Workers,
+    WriteUnits,
+    print_json,
+    takes_playbook,
+)
+
+
+@takes_playbook
+def follow(
+    options: PlaybookOptions,
+    until_ready: Annotated[bool, Option("--until-ready", help="End as soon as a cut-over could begin.")] = False,
+    remove_readers: Annotated[
+        bool, Option("--remove-readers", help="Give up following: stop the readers, and remove their files.")
+    ] = False,
+    write_units: WriteUnits = None,
+    read_units: ReadUnits = None,
+    workers: Workers = None,
+    engine: EngineOption = None,
+) -> None:
+    """Copy, apply changes as they come, and verify, until cut over.
+
+    It reads the keys of changed rows from each node's commit log, as the playbook's `follow:` section says. Once it is
+    ready, `cutover --within` in another terminal stops writes for only seconds. If it is stopped or killed, the same
+    command carries on without a scan.
+
+    \b
+    Example:
+      keyspaces-migrate follow shop.yaml
+    """
+    with options.migration(write_units=write_units, read_units=read_units, workers=workers, engine=engine) as migration:
+        from migrate.report.console import say
+        from migrate.report.follow import show_follow
+        from migrate.steps import follow as steps
+
+        if not remove_readers:
+            options.finish(steps.follow(migration, until_ready=until_ready), show_follow)
+        steps.stop_following(migration)
+        if options.json:
+            print_json({"readers_removed": True})
+        else:
+            say("No reader is left on the nodes. A later `follow` begins with a scan of every table.")

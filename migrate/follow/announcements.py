@@ -1,0 +1,81 @@
+"""Turning the follower's progress into events and gauges."""
+
+from collections import Counter
+
+from migrate.config.playbook import Playbook
+from migrate.follow.readiness import MOST_LAG_SECONDS, FollowProgress
+from migrate.formatting import duration
+from migrate.monitoring.events import EventStream
+from migrate.plurals import counted, some_of
+from migrate.state.live import HELD_BY_BUDGET
+
+_REMEDIES = {
+    HELD_BY_BUDGET: "Raise `write_units` in the playbook, or for now with `pace --write-units`.",
+    "target write capacity": "The target is throttling. Raise the table's write capacity, or the account's quota.",
+    "the read-unit budget": "Raise `read_units` in the playbook.",
+    "source_limits": "Raise `source_limits` in the playbook, or for now with `pace`.",
+    "a pause": "It is paused. `pace --resume` lets it go on.",
+}
+_OTHER_REMEDY = (
+    "If the clusters have room and this process uses a whole core, follow some tables with another `follow`, with "
+    "--table and a --dir of its own."
+)
+
+
+class Announcer:
+    def __init__(self, events: EventStream, playbook: Playbook) -> None:
+        self._events, self._playbook = events, playbook
+        self._held_by: Counter[str] = Counter()  # what the follower has been seen to wait for while it was behind
+        self._fewest_pending: int | None = None  # during that time
+
+    def gap(self, tables: list[str], cause: str) -> None:
+        self._events.notice(f"{cause} A scan of {some_of(tables, 10)} will find what was missed.", cause="gap")
+
+    def update(self, progress: FollowProgress, held_by: str | None, waits: Counter[str]) -> None:
+        events, status = self._events, progress.status()
+        events.set_gauges(
+            ready=status.ready,
+            lag_seconds=status.lag_seconds,
+            predicted_freeze_seconds=status.predicted_freeze_seconds,
+            gaps=len(status.gaps),
+            pending_keys=status.pending_keys,
+        )
+        for table in progress.tables:
+            if table.error:
+                message = f"{table.name} cannot be followed at the moment, and is tried again."
+                events.stalled("table_error", message, table=table.name, detail=self._playbook.conceal(table.error))
+            else:
+                events.recovered("table_error", f"{table.name} is being followed again.", table=table.name)
+        feed_lag = progress.at - progress.complete_until
+        if progress.feed_problems and feed_lag > MOST_LAG_SECONDS + progress.feed_delay:
+            events.stalled("feed", " ".join(["Changes are not being read.", *progress.feed_problems]))
+        elif not progress.feed_problems:
+            events.recovered("feed", "Changes are being read again.")
+        self._update_lag(progress, [held_by] if held_by else list(waits))
+        if status.ready:
+            rejected = sum(len(table.rejected) for table in progress.tables)
+            but = f", apart from {counted(rejected, 'rejected row')}" if rejected else ""
+            events.ready(
+                f"Ready to cut over: every row is verified{but}. The write freeze should take about "
+                f"{status.predicted_freeze_seconds} s."
+            )
+
+    def _update_lag(self, progress: FollowProgress, held_by: list[str]) -> None:
+        """Say so when the working tables are behind, and their waiting keys are not becoming fewer."""
+        working = [each for each in progress.tables if not (each.idle_because or each.error)]
+        lag = progress.complete_until - min((each.written_until for each in working), default=progress.complete_until)
+        pending = sum(each.pending for each in working)
+        if lag < MOST_LAG_SECONDS / 2:
+            self._held_by.clear()
+            self._fewest_pending = None
+            self._events.recovered("behind", "The other side has caught up.")
+            return
+        self._held_by.update(held_by)
+        self._fewest_pending = min(pending, self._fewest_pending or pending)
+        if lag > MOST_LAG_SECONDS and pending > 1.1 * self._fewest_pending:
+            limit = next((why for why, _ in self._held_by.most_common() if why in _REMEDIES), "")
+            self._events.stalled(
+                "behind",
+                f"The application writes faster than its changes are applied: {counted(pending, 'key')} are waiting, "
+                f"the oldest for {duration(lag)}. {_REMEDIES.get(limit, _OTHER_REMEDY)}",
+            )

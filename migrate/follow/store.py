@@ -1,0 +1,169 @@
+"""What a follower keeps in the journal, so that another run can go on from its last checkpoint without a scan.
+
+A checkpoint has the feed's position, every key that is still in memory, and the outputs of the work done since the last
+one. Keys that do not fit in memory wait in files of their own, which are the backlog.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from migrate.feeds.api import Bound, Position, Slice
+from migrate.follow.queue import Entry, Stage
+from migrate.follow.tables import BacklogFile, TableProgress
+from migrate.state import parquet
+from migrate.state.following import FollowStatus, save_follow_status
+from migrate.state.journal import Journal
+from migrate.state.life_cycle import Event, allows
+from migrate.state.rows import REJECTS
+from migrate.state.units import COPY, OutputFile, Task
+from migrate.verify.row_updates import VERIFIED, WRITTEN
+from migrate.verify.task_kinds import FOLLOW
+
+_PENDING, _BACKLOG = "pending", "backlog"
+_ALL_TABLES = Task(FOLLOW, "all tables")  # No table has that name.
+_KEYS_PER_FILE = 10_000
+_SCHEMA = parquet.versioned(
+    "pending keys",
+    1,
+    [
+        ("table", pa.string()),
+        ("static", pa.bool_()),
+        ("stage", pa.int8()),
+        ("cause", pa.int8()),
+        ("key", pa.binary()),  # of a row, or of the partition of a slice
+        ("slice", pa.list_(pa.struct([("values", pa.list_(pa.binary())), ("inclusive", pa.bool_())]))),  # its two ends
+    ],
+)
+
+QueueEntries = Mapping[tuple[str, bool], list[Entry]]  # by the table's name, and whether they are of its statics
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Position | None
+    entries: QueueEntries
+    outputs: Mapping[tuple[str, str], list[pa.Table]]  # by table and kind of file
+    loaded: list[Path]  # files of the backlog whose keys have been dealt with, or are in `entries`
+    tables: list[TableProgress]
+    status: FollowStatus
+
+
+class FollowStore:
+    """Any thread may use it. Whoever folds or compacts updates holds `rewriting`."""
+
+    def __init__(self, journal: Journal, *, backwards: bool = False) -> None:
+        self.journal, self._backwards = journal, backwards
+        self.rewriting = threading.Lock()
+
+    @property
+    def position(self) -> Position | None:
+        """Where the feed was at the last checkpoint, if that was of the same direction."""
+        stored = self.journal.facts().get("follow_position")
+        return stored["position"] if stored and stored["backwards"] == self._backwards else None
+
+    def forget(self, table: str) -> None:
+        """Drop a table's keys and verified rows, because it has not been followed without a break."""
+        self.journal.clear(Task(FOLLOW, table))
+        with self.journal.editing(table) as record:
+            record.followed = None
+
+    def forget_all(self) -> None:
+        for table in self.journal.tables():
+            if self.journal.record(table).followed:
+                self.forget(table)
+        self.journal.clear(_ALL_TABLES)
+        self.journal.set_facts(follow_position=None)
+        save_follow_status(self.journal, None)
+
+    def tidy(self, table: str) -> None:
+        """Remove what a killed run left behind, and the rejected rows, which are about to be tried again."""
+        self.journal.forget_files(Task(FOLLOW, table), REJECTS)
+        for kind in (REJECTS, _BACKLOG, WRITTEN.update_kind, VERIFIED.update_kind):
+            self.journal.remove_orphan_files(_task_of(table, kind), kind)
+
+    def pending(self) -> QueueEntries:
+        self.journal.remove_orphan_files(_ALL_TABLES, _PENDING)
+        return self.read(self.journal.paths(_ALL_TABLES, _PENDING))
+
+    def backlog(self, table: str, since: float) -> list[BacklogFile]:
+        return [BacklogFile(file.path, file.rows, since) for file in self.journal.files(Task(FOLLOW, table), _BACKLOG)]
+
+    def add_to_backlog(self, table: str, static: bool, entries: Iterable[Entry], since: float) -> list[BacklogFile]:
+        task, rest, files = Task(FOLLOW, table), iter(entries), []
+        while some := list(islice(rest, _KEYS_PER_FILE)):
+            files.append(self._write(task, _BACKLOG, _as_tables({(table, static): some})))
+        self.journal.checkpoint({}, files)
+        return [BacklogFile(file.path, file.rows, since) for file in files]
+
+    def read(self, paths: Sequence[Path]) -> QueueEntries:
+        found = defaultdict(list)
+        for rows in parquet.read(paths, _SCHEMA):
+            for table, static, stage, cause, key, ends in zip(*rows.to_pydict().values(), strict=True):
+                item = Slice(key, *(Bound(tuple(end["values"]), end["inclusive"]) for end in ends)) if ends else key
+                found[table, static].append(Entry(item, Stage(stage), cause))
+        return found
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        journal = self.journal
+        files = [self._write(_task_of(table, kind), kind, rows) for (table, kind), rows in checkpoint.outputs.items()]
+        if any(checkpoint.entries.values()):
+            files.append(self._write(_ALL_TABLES, _PENDING, _as_tables(checkpoint.entries)))
+        replaced = [*journal.paths(_ALL_TABLES, _PENDING), *checkpoint.loaded]
+        with journal.replacing(replaced, files):
+            if checkpoint.position is not None:
+                journal.set_facts(follow_position={"position": checkpoint.position, "backwards": self._backwards})
+            save_follow_status(journal, checkpoint.status)
+            for table in checkpoint.tables:
+                self._update_record(table)
+        journal.persist()
+
+    def compact(self, table: str) -> None:
+        if self.rewriting.acquire(blocking=False):
+            try:
+                for updated in (WRITTEN, VERIFIED):
+                    updated.compact(self.journal, _task_of(table, updated.update_kind))
+            finally:
+                self.rewriting.release()
+
+    def _update_record(self, table: TableProgress) -> None:
+        with self.journal.editing(table.name) as record:
+            if not allows(record.state, Event.CARRY_BACK if self._backwards else Event.COPY):
+                return  # The application has just changed sides.
+            record.followed = table.followed
+            if table.idle_because or not table.followed.verified:
+                return
+            current = not (table.on_disk or table.unresolved or table.error)
+            record.problem = table.error or next(iter(table.unresolved), None)
+            if self._backwards:
+                record.carried_back_as_of = table.written_until if current else record.carried_back_as_of
+                return
+            record.advance(Event.CATCH_UP if current else Event.FALL_BEHIND)
+            record.current_as_of = table.written_until if current else record.current_as_of
+            record.rejected = len(table.rejected)
+
+    def _write(self, task: Task, kind: str, tables: list[pa.Table]) -> OutputFile:
+        path = self.journal.new_file(task, kind)
+        return OutputFile(task, kind, path, parquet.write(path, tables[0].schema, [pa.concat_tables(tables)]))
+
+
+def _task_of(table: str, kind: str) -> Task:
+    return Task(COPY if kind == WRITTEN.update_kind else FOLLOW, table)
+
+
+def _as_tables(by_queue: QueueEntries) -> list[pa.Table]:
+    tables = []
+    for (name, static), entries in by_queue.items():
+        if entries:
+            items, stages, causes = zip(*entries, strict=True)
+            keys = [item.partition if isinstance(item, Slice) else item for item in items]
+            ends = [[item.start, item.end] if isinstance(item, Slice) else None for item in items]
+            tables.append(
+                pa.table([[name] * len(keys), [static] * len(keys), stages, causes, keys, ends], schema=_SCHEMA)
+            )
+    return tables

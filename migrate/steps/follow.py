@@ -1,0 +1,204 @@
+"""`follow`: copies what is not copied, applies changes from the commit logs, and verifies, until it is cut over.
+
+The follower applies changes in a thread of its own. Meanwhile this thread makes the passes over whole tables.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from migrate import clock
+from migrate.config.choices import Mode
+from migrate.engines.engine import Engine
+from migrate.engines.stopping import interrupt_on_signals
+from migrate.errors import IncompleteError, InputError, PausedError
+from migrate.follow.follower import Follower, TablesChangedError
+from migrate.follow.key_index import build_index
+from migrate.follow.readiness import FollowProgress
+from migrate.follow.scan import verify_by_scan
+from migrate.formatting import duration
+from migrate.load import copy_job
+from migrate.plurals import counted, some_of
+from migrate.results.follow import FollowResult
+from migrate.state.counts import Counts
+from migrate.state.following import read_freeze
+from migrate.state.life_cycle import Event, State
+from migrate.steps.context import Migration
+from migrate.steps.copy import copy_tables
+from migrate.steps.shared.admission import Intent
+from migrate.steps.shared.feeds import follow_settings, remove_readers
+from migrate.steps.shared.following import NOT_INDEXED, open_follower
+from migrate.steps.shared.locking import locked_journal, taking_turns
+from migrate.steps.shared.startup import prepare_transfer, start_engine
+from migrate.verify.passes import JOB_MODULES
+
+_RETRY_SECONDS = 5
+_LONGEST_RETRY_SECONDS = 6 * 3600  # A pass that keeps failing is tried ever more seldom, because each try costs money.
+
+
+@interrupt_on_signals()
+def follow(migration: Migration, *, until_ready: bool = False) -> FollowResult:
+    """Runs until every table has been cut over, or with `until_ready` until a cut-over could begin.
+
+    It steps aside whenever another command asks, and outlasts outages.
+    """
+    follow_settings(migration.playbook)
+    run = _Run(migration, until_ready)
+    return next(taking_turns(migration.workspace, migration.playbook.keyspace, migration.notify, run.turn))
+
+
+def stop_following(migration: Migration) -> None:
+    """`follow --remove-readers`. A later `follow` has to scan every table again."""
+    follow_settings(migration.playbook)
+    with locked_journal(migration.workspace, migration.playbook, "follow --remove-readers") as journal:
+        remove_readers(migration, journal)
+
+
+@dataclass
+class _Retry:
+    at: float = 0
+    seconds: float = _RETRY_SECONDS
+
+
+@dataclass
+class _Run:
+    """One call of `follow`, which may set up many followers one after another."""
+
+    migration: Migration
+    until_ready: bool
+    has_started: bool = False  # A mistake that shows at the start ends the command, and a later error is waited out.
+    retries: dict[str, _Retry] = field(default_factory=dict)  # by the table whose pass has failed
+    counts: dict[str, Counts] = field(default_factory=dict)
+
+    def turn(self) -> Iterator[FollowResult]:
+        migration = self.migration
+        self.retries.clear()  # The other command may have removed the cause.
+        modules = copy_job.__name__, *JOB_MODULES
+        with start_engine(migration, modules, Intent("follow", Event.SYNC), looping=True) as engine:
+            while not (result := self._try_to_follow(engine)):
+                migration.forget_schema()
+        yield result
+
+    def _try_to_follow(self, engine: Engine) -> FollowResult | None:
+        migration = self.migration
+        try:
+            return self._follow(engine)
+        except TablesChangedError:
+            return None
+        except IncompleteError as error:
+            if not self.has_started or isinstance(error, PausedError) or clock.step_warning():
+                raise
+            migration.events.set_gauges(ready=False)
+            detail = migration.playbook.conceal(str(error))
+            migration.events.stalled("outage", "`follow` cannot go on at the moment, and keeps trying.", detail=detail)
+            engine.wait("waiting to try again", clock.now() + _RETRY_SECONDS)
+            return None
+
+    def _follow(self, engine: Engine) -> FollowResult | None:
+        migration, journal = self.migration, engine.journal
+        if not (plans := [plan for plan in migration.plans if plan.mode is Mode.FREEZE]):
+            raise InputError("No table is in `freeze` mode, so there is nothing to follow. Run `copy` and `verify`.")
+        if all(journal.record(plan.name).state is State.CUT_OVER for plan in plans):
+            if not (read_freeze(journal) or any(journal.record(name).followed for name in journal.tables())):
+                remove_readers(migration, journal)
+            return FollowResult({plan.name: self.counts.get(plan.name, Counter()) for plan in plans}, None)
+        transfer = prepare_transfer(migration, engine, Intent("follow", Event.COPY, leaves_cut_over=True))
+        for sentence in transfer.elsewhere.values():
+            migration.notify_once(f"Left alone: {sentence}")
+        if others := [pair.name for pair in transfer.pairs if pair.plan.mode is not Mode.FREEZE]:
+            migration.notify_once(f"Copied, but not followed, as the application writes to both: {some_of(others, 10)}")
+        with open_follower(migration, transfer) as follower, engine.alongside(lambda: _usage(follower)):
+            self.has_started = True
+            migration.events.recovered("outage", "`follow` is going on.")
+            self._announce_holds(follower)
+            try:
+                progress = self._supervise(follower)
+            finally:
+                for table in follower.tables.values():
+                    self.counts.setdefault(table.name, Counter()).update(table.counts)
+        return FollowResult(self.counts, progress)
+
+    def _announce_holds(self, follower: Follower) -> None:
+        for name in follower.tables:
+            if why := follower.gate.holds.get(name):
+                self.migration.events.stalled("held", f"{name}: {why}.", table=name)
+                with follower.transfer.journal.editing(name) as record:
+                    record.problem = why
+            else:
+                self.migration.events.recovered("held", f"{name} is being followed again.", table=name)
+
+    def _supervise(self, follower: Follower) -> FollowProgress:
+        """Runs each pass as it becomes due. Returns only with `until_ready`."""
+        work: Callable[[], None] | None = None
+        progress = follower.progress()
+
+        def waiting() -> str | None:
+            nonlocal work, progress
+            work = self._next_pass(follower, progress := follower.progress())
+            return None if work or (self.until_ready and not progress.waiting_for()) else _describe(progress)
+
+        while True:
+            follower.transfer.engine.wait_while(waiting)
+            if not work:
+                return progress
+            work()
+
+    def _next_pass(self, follower: Follower, progress: FollowProgress) -> Callable[[], None] | None:
+        transfer, now = follower.transfer, clock.now()
+
+        def due(names: Iterator[str]) -> list[str]:
+            return [name for name in names if self.retries.get(name, _Retry()).at <= now]
+
+        if names := due(pair.name for pair in transfer.pairs if not transfer.journal.record(pair.name).copied):
+            return lambda: self._copy(follower, names)
+        if names := due(each.name for each in progress.tables if each.idle_because == NOT_INDEXED):
+            return lambda: _index(follower, names)
+        # A table that is far behind would show a scan mostly what the feed has already reported.
+        working = (each for each in progress.tables if not (each.idle_because or each.on_disk or each.error))
+        if not progress.feed_problems and (names := due(each.name for each in working if not each.followed.verified)):
+            return lambda: self._note_outcome(names, "verify", verify_by_scan(follower, names))
+        return None
+
+    def _copy(self, follower: Follower, names: list[str]) -> None:
+        transfer = follower.transfer
+        result = copy_tables(self.migration, replace(transfer, pairs=[p for p in transfer.pairs if p.name in names]))
+        self._note_outcome(names, "copy", {each.name: str(each.errors[0]) for each in result.tables if each.errors})
+        if done := [each.name for each in result.tables if not each.errors]:
+            self.migration.events.notice(f"Copied {some_of(done, 10)}.", cause="copied")
+            _index(
+                follower, [name for name in done if name in follower.tables and follower.tables[name].pair.plan.rekeyed]
+            )
+
+    def _note_outcome(self, names: list[str], verb: str, problems: dict[str, str]) -> None:
+        events = self.migration.events
+        for name in names:
+            if why := problems.get(name):
+                retry = self.retries.setdefault(name, _Retry())
+                retry.at, retry.seconds = clock.now() + retry.seconds, min(4 * retry.seconds, _LONGEST_RETRY_SECONDS)
+                message = f"Cannot {verb} {name}, which is tried again later."
+                events.stalled("pass_failed", message, table=name, detail=self.migration.playbook.conceal(why))
+            else:
+                self.retries.pop(name, None)
+                events.recovered("pass_failed", f"{name} is going on.", table=name)
+
+
+def _index(follower: Follower, names: list[str]) -> None:
+    """Makes the key index of these tables. The follower is then set up again, so that it begins to write to them."""
+    with follower.store.rewriting:
+        for name in names:
+            build_index(follower.transfer.journal, name)
+    raise TablesChangedError
+
+
+def _usage(follower: Follower) -> Counts:
+    if follower.changed:
+        raise TablesChangedError(follower.changed)
+    return follower.take_usage()
+
+
+def _describe(progress: FollowProgress) -> str:
+    if waiting_for := progress.waiting_for():
+        return f"following, {counted(progress.pending, 'key')} waiting. {waiting_for[0]}"
+    return (
+        f"following, {progress.lag_seconds:.1f} s behind. Ready for a freeze of {duration(progress.predicted_freeze())}"
+    )
