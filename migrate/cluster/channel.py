@@ -18,9 +18,11 @@ from cassandra import protocol as messages
 
 from migrate.cluster.login import Login, password_variable
 from migrate.cluster.retry import INVALID_STATEMENT, TRANSIENT_FOR_METADATA
+from migrate.cluster.tls import WrongNameError
 from migrate.config.endpoint import Address, format_address
 from migrate.config.secrets import without_secrets
 from migrate.errors import IncompleteError
+from migrate.plurals import some_of
 from migrate.wire.frames import HEADER, MAX_BODY_BYTES, RESPONSE, Frame, MalformedError, Opcode
 from migrate.wire.handshake import Handshake, LoginRequiredError
 from migrate.wire.messages import (
@@ -38,6 +40,7 @@ CONNECT_SECONDS = 4.0
 REQUEST_SECONDS = 60.0
 
 _PAGE_ROWS = MAX_PAGE_ROWS
+_NAME_MISMATCHES, _OUTSIDE_VALIDITY = (62, 64), (9, 10)  # OpenSSL's codes
 _NOT_CQL = "its answer is not CQL"
 
 logging.getLogger("cassandra").setLevel(logging.CRITICAL)
@@ -61,6 +64,14 @@ class RefusedError(IncompleteError):
     @property
     def invalid(self) -> bool:
         return self.reply.code in INVALID_STATEMENT
+
+
+class NoPlainTextError(UnreachableError):
+    """The node broke off a connection without TLS, which it may be because it expects TLS."""
+
+
+class LoginMissingError(IncompleteError):
+    """The node asks for a login, and the endpoint has no user."""
 
 
 class LoginRefusedError(IncompleteError):
@@ -140,14 +151,14 @@ class Channel:
     def _open(self, protocol: int, timeout: float) -> None:
         self.protocol = protocol
         context, authenticator = self._login.ssl_context(), self._login.authenticator()
+        route, timeout = self._login.route(self.address), max(timeout, self._login.endpoint.connect_seconds)
         try:
-            self._socket = socket.create_connection(self.address, timeout)
+            self._socket = socket.create_connection(route.address, timeout)
         except (OSError, UnicodeError) as error:
             raise UnreachableError(_why_not_connected(error, timeout)) from None
         try:
             if context:
-                name = self._login.server_hostname(self.address[0])
-                self._socket = context.wrap_socket(self._socket, server_hostname=name)
+                self._socket = context.wrap_socket(self._socket, server_hostname=route.server_hostname)
             handshake = Handshake(format_address(self.address), authenticator)
             while request := handshake.request:
                 reply = self._exchange(Frame(protocol, 0, 0, request.opcode, request.body).encode())
@@ -158,7 +169,8 @@ class Channel:
             raise self._login_error(error) from None
         except (OSError, MalformedError) as error:
             self.close()
-            raise UnreachableError(self._why_no_handshake(error)) from None
+            kind = UnreachableError if context or isinstance(error, TimeoutError) else NoPlainTextError
+            raise kind(self._why_no_handshake(error)) from None
         except BaseException:
             self.close()
             raise
@@ -167,7 +179,7 @@ class Channel:
         node = f"The {self._role} at {format_address(self.address)}"
         variable = password_variable(self._role)
         if isinstance(error, LoginRequiredError):
-            return IncompleteError(f"{node} needs a login. Name the user (cassandra://user@host) and set {variable}.")
+            return LoginMissingError(f"{node} needs a login. Name the user (cassandra://user@host) and set {variable}.")
         if error.code == ErrorCode.PROTOCOL_ERROR:
             return _OlderProtocolError(f"it speaks neither protocol 4 nor 3 ({error.message})")
         if error.code in TRANSIENT_FOR_METADATA:
@@ -178,11 +190,24 @@ class Channel:
         return LoginRefusedError(f"{node} refused the login: {reason}. Check {advice}.")
 
     def _why_no_handshake(self, error: Exception) -> str:
+        if isinstance(error, WrongNameError):
+            carried = some_of([repr(name) for name in error.carried], 8) if error.carried else "no name"
+            return (
+                f"{error.strerror}, and carries {carried}. If it is the right server, add server_name= with one of its "
+                "names to the URL, or put this very certificate in the file that ca= names"
+            )
         if isinstance(error, ssl.SSLCertVerificationError):
-            if "mismatch" in error.verify_message:
-                name = self._login.server_hostname(self.address[0])
-                return f"its certificate is not for {name}. Connect by a name that the certificate carries"
-            return f"its certificate is not trusted ({error.verify_message}). Point ca= at the CA that signed it"
+            if error.verify_code in _NAME_MISMATCHES:
+                name = self._login.route(self.address).server_hostname
+                return f"its certificate is not for {name}. Give server_name= the name that it carries"
+            if error.verify_code in _OUTSIDE_VALIDITY:
+                return (
+                    f"its certificate is not trusted ({error.verify_message}). Check this machine's clock, or renew it"
+                )
+            return (
+                f"its certificate is not trusted ({error.verify_message}). Point ca= at the CA that signed it, or at "
+                "the certificate itself"
+            )
         if not self._login.endpoint.tls:
             return f"{_why_broken(error)}. If this is a CQL port that expects TLS, add ?ca=FILE or ?tls=true"
         if isinstance(error, ssl.SSLError) and any(word in str(error.reason) for word in ("CERTIFICATE", "UNKNOWN_CA")):

@@ -66,7 +66,7 @@ def keyspace_checks(session: Session, keyspace: Keyspace, tables: Sequence[Table
 def _tls(session: Session) -> tuple[Status, str]:
     endpoint = session.endpoint
     if endpoint.tls:
-        return Status.OK, f"Certificate and host name checked against {endpoint.ca or 'the usual roots'}."
+        return Status.OK, f"Certificate checked against {endpoint.ca or endpoint.bundle or 'the usual roots'}."
     if endpoint.user:
         return Status.WARNING, "The password and the rows travel unencrypted. If the cluster offers TLS, add ca=FILE."
     return Status.SKIPPED, "Not in use."

@@ -43,7 +43,9 @@ class Membership:
         nodes = [node_from_row(address, row) for row in await read_json(connection, "* FROM system.local")]
         for table in peer_tables(info.release[0]):
             try:
-                nodes += peers_from_rows(await read_json(connection, f"* FROM {table}"), address[1])
+                nodes += peers_from_rows(
+                    await read_json(connection, f"* FROM {table}"), address[1], info.login.proxy is not None
+                )
                 break
             except RequestError as error:
                 if error.code != ErrorCode.INVALID:

@@ -42,10 +42,12 @@ def peer_tables(major_release: int) -> list[str]:
     return ["system.peers_v2", "system.peers"] if major_release >= 4 else ["system.peers"]
 
 
-def peers_from_rows(rows: Iterable[Row], usual_port: int) -> list[Node]:
-    """`usual_port` is assumed where the table lists no port."""
+def peers_from_rows(rows: Iterable[Row], usual_port: int, by_host_id: bool = False) -> list[Node]:
+    """`usual_port` is assumed where the table lists no port. `by_host_id` is for nodes behind Astra's proxy."""
     # A node that has left can leave a row behind with most of its cells empty.
     members = (row for row in rows if row.get("host_id") and row.get("data_center"))
+    if by_host_id:
+        return [node_from_row((str(row["host_id"]), usual_port), row) for row in members]
     return [node_from_row(_peer_address(row, usual_port), row) for row in members]
 
 

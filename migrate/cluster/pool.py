@@ -333,7 +333,7 @@ class ConnectionPool:
             self._refreshing, self._refreshed_at = None, self._clock.monotonic()
         connected = {slot.host_id: slot.address for slot in self._slots if slot.is_open}
         wanted = {connected.get(host_id, address) for host_id, address in members.addresses.items()}
-        kept = wanted | set(self.cluster_info.endpoint.hosts)
+        kept = wanted | set(self.cluster_info.login.contact_points)
         self._slots = deque(slot for slot in self._slots if slot.address in kept or slot.is_open or slot.opening)
         self._slots += (_Slot(each, has_answered=False) for each in wanted - {slot.address for slot in self._slots})
 
@@ -349,9 +349,14 @@ class ConnectionPool:
         try:
             if self._clock.monotonic() >= self._renew_at:
                 self._authenticator, self._renew_at = login.authenticator(), self._clock.monotonic() + _LOGIN_SECONDS
-            hostname = login.server_hostname(slot.address[0])
+            address, hostname = login.route(slot.address)
             connection = await Connection.open(
-                slot.address, self.cluster_info.protocol, self._ssl, hostname, self._authenticator
+                address,
+                self.cluster_info.protocol,
+                self._ssl,
+                hostname,
+                self._authenticator,
+                name=f"{slot.address[0]}:{slot.address[1]}",
             )
             if self._members:  # an address can pass to a node of another cluster
                 slot.host_id = await self._members.host_id(connection)

@@ -21,7 +21,9 @@ from migrate.cluster.channel import (
     CONNECT_SECONDS,
     REQUEST_SECONDS,
     Channel,
+    LoginMissingError,
     LoginRefusedError,
+    NoPlainTextError,
     RefusedError,
     UnreachableError,
 )
@@ -47,14 +49,15 @@ class Session:
 
     def __init__(self, login: Login, role: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock = clock
-        self.login, self.role = login, role
-        self.endpoint, self.capabilities = login.endpoint, login.endpoint.capabilities
+        self.login, self.role = login.completed(role), role
+        self.capabilities = login.endpoint.capabilities
         self._lock = RLock()
-        self._addresses = list(self.endpoint.hosts)  # in the order in which they are tried
+        self._addresses = list(self.login.contact_points)  # in the order in which they are tried
         self._host_ids: set[str] = set()  # of the data centre's nodes, once a node has listed them
         self._channel: Channel | None = None
         self._used_at = self._clock.monotonic()
-        channel = self._connected()
+        channel = self._first_connection()
+        self.endpoint = self.login.endpoint
         try:
             self.protocol = channel.protocol
             self.local = self.query(LOCAL_ROW)[0]
@@ -63,7 +66,7 @@ class Session:
             self.data_center = self._choose_data_center()
             self._learn(self.members)
             # Reads are at LOCAL_QUORUM, so neither this connection nor its replacements may be in another data centre.
-            if self.endpoint.data_center and any(node.data_center != self.data_center for node in self.members):
+            if self.capabilities.visible_nodes and any(node.data_center != self.data_center for node in self.members):
                 _ = self.cluster_info
                 self.close()
         except BaseException:
@@ -118,7 +121,7 @@ class Session:
             while True:
                 local, channel = self.query(LOCAL_ROW)[0], self._channel
                 assert channel
-                peers = read_peers(self.query, self.release[0], channel.address[1])
+                peers = read_peers(self.query, self.release[0], channel.address[1], self.login.proxy is not None)
                 if self._channel is channel:  # otherwise two nodes have answered, and one would be listed twice
                     break
             members = [node_from_row(channel.address, local), *peers]
@@ -132,7 +135,10 @@ class Session:
         connected, *peers = self.members
         if not self.capabilities.visible_nodes:
             return contact_nodes(self.login, self.role, [peer.address for peer in peers])
-        addresses = [*self.endpoint.hosts, *(peer.address for peer in peers if peer.data_center == self.data_center)]
+        addresses = [
+            *self.login.contact_points,
+            *(peer.address for peer in peers if peer.data_center == self.data_center),
+        ]
         others = [address for address in addresses if address != connected.address]
         return [NodeContact(connected.address, connected), *contact_nodes(self.login, self.role, others)]
 
@@ -189,7 +195,7 @@ class Session:
 
     def _choose_data_center(self) -> str:
         names = sorted({node.data_center for node in self.members})
-        chosen = self.endpoint.data_center
+        chosen = self.endpoint.data_center or (self.login.proxy.data_center if self.login.proxy else None)
         if chosen is None and len(names) > 1 and self.capabilities.visible_nodes:
             raise InputError(
                 f"The {self.role} has several data centres: {', '.join(names)}. "
@@ -198,6 +204,17 @@ class Session:
         if chosen is not None and chosen not in names:
             raise InputError(f"The {self.role} has no data centre {chosen}. {did_you_mean(chosen, names)}")
         return chosen or self.members[0].data_center
+
+    def _first_connection(self) -> Channel:
+        """If the node needs a login or TLS that the URL lacks, cqlsh's files may have them."""
+        try:
+            return self._connected()
+        except (LoginMissingError, NoPlainTextError) as error:
+            login = self.login.as_cqlsh_would(self.role, with_certificates=isinstance(error, NoPlainTextError))
+            if login is self.login:
+                raise
+        self.login = login
+        return self._connected()
 
     def _connected(self) -> Channel:
         if self._clock.monotonic() - self._used_at > _IDLE_SECONDS or (self._channel and self._channel.is_stale()):
@@ -245,4 +262,9 @@ class Session:
         for address, error in failures.items():
             places.setdefault(str(error), []).append(format_address(address))
         lines = [f"Cannot reach the {self.role} at {', '.join(where)}: {why}." for why, where in places.items()]
-        return UnreachableError("\n".join(lines))
+        kind = (
+            NoPlainTextError
+            if any(isinstance(each, NoPlainTextError) for each in failures.values())
+            else UnreachableError
+        )
+        return kind("\n".join(lines))

@@ -28,13 +28,15 @@ class NodeContact:
     problem: str = ""
 
 
-def read_peers(query: Callable[[str], list[Row]], major_release: int, usual_port: int) -> list[Node]:
-    """Return the other nodes of the cluster. `usual_port` is assumed where the table lists no port."""
+def read_peers(
+    query: Callable[[str], list[Row]], major_release: int, usual_port: int, by_host_id: bool = False
+) -> list[Node]:
+    """Return the other nodes of the cluster. The last two arguments are those of `peers_from_rows`."""
     *newer, oldest = peer_tables(major_release)
     for table in newer:
         with suppress(RefusedError):
-            return peers_from_rows(query(f"SELECT * FROM {table}"), usual_port)
-    return peers_from_rows(query(f"SELECT * FROM {oldest}"), usual_port)
+            return peers_from_rows(query(f"SELECT * FROM {table}"), usual_port, by_host_id)
+    return peers_from_rows(query(f"SELECT * FROM {oldest}"), usual_port, by_host_id)
 
 
 def contact_nodes(login: Login, role: str, addresses: Iterable[Address]) -> list[NodeContact]:

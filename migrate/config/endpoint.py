@@ -6,12 +6,15 @@ No error message here repeats a part of the URL that could be a password.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from ipaddress import IPv6Address
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from migrate.config.bundle import read_bundle
 from migrate.config.capabilities import CASSANDRA, KEYSPACES, Capabilities
+from migrate.config.cqlshrc import CqlshFile
 from migrate.config.did_you_mean import did_you_mean
 from migrate.errors import InputError
 
@@ -32,7 +35,11 @@ DUAL_STACK_ONLY = frozenset(
 )
 
 _PORTS = {"cassandra": 9042, "keyspaces": 9142}
-_OPTIONS = {"cassandra": ("dc", "tls", "ca", "cert", "key"), "keyspaces": ("region", "profile", "ca")}
+_OPTIONS = {
+    "cassandra": ("dc", "tls", "ca", "cert", "key", "server_name", "address_map", "bundle", "cqlshrc"),
+    "keyspaces": ("region", "profile", "ca", "server_name"),
+}
+HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}", re.ASCII)
 _REGION = re.compile(r"(?:af|ap|ca|cn|eu|il|me|mx|sa|us|us-gov)-[a-z]+-\d+")
 _AWS_HOST = re.compile(
     rf"(?:.+\.)?cassandra(?:-fips)?\.(?P<region>{_REGION.pattern})\.(?:vpce\.)?(?:amazonaws\.com(?:\.cn)?|api\.aws)"
@@ -42,6 +49,19 @@ _HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>(?:[\w-]{1,63}\.)*[\w-]{1,
 
 class _PasswordError(InputError):
     """A URL holds a password."""
+
+
+class AddressMapping(NamedTuple):
+    """Where to dial for an address that the cluster lists. A port of 0 stands for any on the left, and keeps it on the
+    right."""
+
+    host: str
+    port: int
+    to_host: str
+    to_port: int
+
+    def __str__(self) -> str:
+        return "=".join(format_address(each).removesuffix(":0") for each in (self[:2], self[2:]))
 
 
 @dataclass(frozen=True)
@@ -58,8 +78,13 @@ class Endpoint:
     data_center: str | None = None
     region: str | None = None
     profile: str | None = None
-    # More root certificates to trust besides `ca`, as PEM text. A cqlshrc file can name one for each host.
-    other_roots: str = field(default="", repr=False)
+    server_names: tuple[str, ...] = ()  # if there are any, a certificate must carry one of them and not its host's name
+    address_map: tuple[AddressMapping, ...] = ()
+    bundle: Path | None = None  # Astra's secure connect bundle
+    cqlshrc: Path | None = None  # one that the URL names
+    # Only a cqlshrc file sets these two. It can name a file of certificates for each host.
+    other_cas: tuple[Path, ...] = ()
+    connect_seconds: float = 0
 
     @classmethod
     def parse(cls, url: str, base: Path = Path()) -> Endpoint:
@@ -96,6 +121,14 @@ class Endpoint:
         place = f"?dc={self.data_center}" if self.data_center else ""
         return f"{self.scheme}://{','.join(sorted(map(format_address, self.hosts)))}{place}"
 
+    def mapped(self, address: Address) -> Address:
+        """Return where to dial for this address. A mapping of its host and port goes before one of its host alone."""
+        for port in (address[1], 0):
+            for each in self.address_map:
+                if (each.host, each.port) == (address[0], port):
+                    return each.to_host, each.to_port or address[1]
+        return address
+
     def __str__(self) -> str:
         """A URL that parses to this endpoint."""
         by_region = self.region is not None and self.hosts == (_regional_address(self.region),)
@@ -103,12 +136,22 @@ class Endpoint:
             "dc": self.data_center,
             "region": None if by_region else self.region,
             "profile": self.profile,
-            "tls": "true" if self.tls and not (self.ca or self.cert or self.capabilities.managed) else None,
+            "tls": "true"
+            if self.tls and not (self.ca or self.cert or self.server_names or self.bundle or self.capabilities.managed)
+            else None,
             "ca": self.ca,
             "cert": self.cert,
             "key": self.key,
+            "server_name": ",".join(self.server_names),
+            "address_map": ",".join(map(str, self.address_map)),
+            "bundle": self.bundle,
+            "cqlshrc": self.cqlshrc,
         }
-        query = "&".join(f"{name}={quote(str(value))}" for name, value in options.items() if value)
+        query = "&".join(
+            f"{name}={quote(str(value), '/,=:[]' if name == 'address_map' else '/')}"
+            for name, value in options.items()
+            if value
+        )
         user = f"{quote(self.user, safe='')}@" if self.user else ""
         place = self.region if by_region else ",".join(map(format_address, self.hosts))
         return f"{self.scheme}://{user}{place}{'?' if query else ''}{query}"
@@ -143,16 +186,76 @@ def _parse(url: str, base: Path) -> Endpoint:
     if "/" in place:
         raise InputError("An endpoint has no path. Name the keyspace with --keyspace or the playbook's keyspace key.")
     options = _options(query, _OPTIONS[scheme])
-    ca, cert, key = (_file(options.get(name), base) for name in ("ca", "cert", "key"))
+    ca, cert, key, bundle, cqlshrc = (
+        _file(options.get(name), base) for name in ("ca", "cert", "key", "bundle", "cqlshrc")
+    )
+    names = _server_names(options.get("server_name"))
     if scheme == "keyspaces":
         hosts, region = _keyspaces_host_and_region(place, options.get("region"))
-        return Endpoint(scheme, hosts, unquote(user) or None, True, ca, region=region, profile=options.get("profile"))
+        if len(names) > 1 or not all(map(HOST_NAME.fullmatch, names)):
+            raise InputError(
+                "On a keyspaces:// endpoint, server_name= is one host name, such as the Region's endpoint."
+            )
+        return Endpoint(
+            scheme,
+            hosts,
+            unquote(user) or None,
+            True,
+            ca,
+            region=region,
+            profile=options.get("profile"),
+            server_names=names,
+        )
     if key and not cert:
         raise InputError("key= is the private key of a client certificate, so it needs cert= too.")
     if options.get("tls", "true").lower() != "true":
         raise InputError("tls= can only be true. To connect without TLS, leave out tls=, ca= and cert=.")
-    tls = bool(ca or cert or "tls" in options)
-    return Endpoint(scheme, _hosts(place, _PORTS[scheme]), unquote(user) or None, tls, ca, cert, key, options.get("dc"))
+    if bundle and "address_map" in options:
+        raise InputError("A bundle says where its nodes are, so leave out address_map=.")
+    tls = bool(ca or cert or names or bundle or "tls" in options)
+    hosts = parse_hosts(place, _PORTS[scheme]) if place or not (bundle or cqlshrc) else _saved_hosts(bundle, cqlshrc)
+    endpoint = Endpoint(scheme, hosts, unquote(user) or None, tls, ca, cert, key, options.get("dc"))
+    address_map = _address_map(options.get("address_map"))
+    return replace(endpoint, server_names=names, address_map=address_map, bundle=bundle, cqlshrc=cqlshrc)
+
+
+def _saved_hosts(bundle: Path | None, cqlshrc: Path | None) -> tuple[Address, ...]:
+    """Return the host of a URL that leaves it to a file."""
+    if bundle:
+        host, port = read_bundle(bundle).address
+    else:
+        assert cqlshrc
+        settings = CqlshFile(cqlshrc, required=True)
+        host, text = settings.hostname() or "127.0.0.1", settings.port() or str(_PORTS["cassandra"])
+        port = int(text) if re.fullmatch("[0-9]{1,5}", text) else 0
+    try:
+        return parse_hosts(format_address((host.lower(), port)), port)
+    except InputError:
+        raise InputError(
+            f"The host or the port in {bundle or cqlshrc} is not valid. Correct it, or put them in the URL."
+        ) from None
+
+
+def _server_names(text: str | None) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in text.split(",")) if text else ()
+    if not all(name and name.isprintable() for name in names):
+        raise InputError(
+            "server_name= takes the name that the certificates carry, or several with commas between them."
+        )
+    return names
+
+
+def _address_map(text: str | None) -> tuple[AddressMapping, ...]:
+    mappings: dict[Address, AddressMapping] = {}
+    for pair in text.lower().split(",") if text else ():
+        sides = [_host(side, 0) for side in pair.split("=")]
+        if len(sides) != 2 or sides[0] in mappings:
+            raise InputError(
+                "address_map= takes pairs of LISTED=REACHABLE with commas between them, and each listed address once, "
+                "as in address_map=10.0.0.1=localhost:19042,10.0.0.2=localhost:29042."
+            )
+        mappings[sides[0]] = AddressMapping(*sides[0], *sides[1])
+    return tuple(mappings.values())
 
 
 def _options(query: str, known: tuple[str, ...]) -> dict[str, str]:
@@ -176,22 +279,26 @@ def _file(name: str | None, base: Path) -> Path | None:
     return Path.home() / name[2:] if name.startswith("~/") else (base / name).absolute()
 
 
-def _hosts(place: str, port: int) -> tuple[Address, ...]:
+def parse_hosts(place: str, port: int) -> tuple[Address, ...]:
     """Parse a comma-separated list of hosts. A host without a port uses the port of the host before it."""
-    hosts = []
+    hosts: list[Address] = []
     for text in place.split(","):
-        match = _HOST.fullmatch(text.strip())
-        if not match or not 0 < (port := int(match["port"] or port)) < 65536:
-            raise InputError("A host is written as name, name:port or [IPv6]:port, with a port from 1 to 65535.")
-        try:
-            hosts.append((match["name"] or str(IPv6Address(match["ipv6"])), port))
-        except ValueError:
-            raise InputError("Square brackets must hold an IPv6 address, as in [2001:db8::1]:9042.") from None
+        hosts.append(_host(text, hosts[-1][1] if hosts else port))
     return tuple(hosts)
 
 
+def _host(text: str, usual_port: int) -> Address:
+    match = _HOST.fullmatch(text.strip())
+    if not match or not 0 < int(match["port"] or 1) < 65536:
+        raise InputError("A host is written as name, name:port or [IPv6]:port, with a port from 1 to 65535.")
+    try:
+        return match["name"] or str(IPv6Address(match["ipv6"])), int(match["port"] or usual_port)
+    except ValueError:
+        raise InputError("Square brackets must hold an IPv6 address, as in [2001:db8::1]:9042.") from None
+
+
 def _keyspaces_host_and_region(place: str, region: str | None) -> tuple[tuple[Address, ...], str]:
-    hosts = (_regional_address(place),) if _REGION.fullmatch(place) else _hosts(place, _PORTS["keyspaces"])
+    hosts = (_regional_address(place),) if _REGION.fullmatch(place) else parse_hosts(place, _PORTS["keyspaces"])
     if len(hosts) > 1:
         raise InputError("A keyspaces:// endpoint takes one host. The service lists the others itself.")
     if named := _AWS_HOST.fullmatch(hosts[0][0]):

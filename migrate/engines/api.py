@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from migrate.cluster.info import ClusterInfo
 from migrate.cluster.pool import ConnectionPool
+from migrate.config.secrets import remember_secrets
 from migrate.engines import protocol
 from migrate.engines.checkpoints import EncodedFile
 from migrate.engines.protocol import MAX_GRANT_UNITS, WorkerConfig
@@ -126,9 +127,8 @@ class Worker:
     def pool(self, cluster_info: ClusterInfo) -> ConnectionPool:
         """Return the connections to that cluster, which all of this worker's jobs share."""
         if cluster_info not in self._pools:
-            credentials = self.config.credentials
-            usable = credentials.apply_to(cluster_info) if credentials else cluster_info
-            self._pools[cluster_info] = ConnectionPool(usable, self.config.retry_seconds)
+            remember_secrets(cluster_info.login.password)  # so that messages hide it, wherever it came from
+            self._pools[cluster_info] = ConnectionPool(cluster_info, self.config.retry_seconds)
         return self._pools[cluster_info]
 
     def close(self) -> None:

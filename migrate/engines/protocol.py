@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from migrate.config.playbook import Playbook
 from migrate.engines.checkpoints import EncodedFile
-from migrate.engines.remote.credentials import AwsCredentials, WorkerCredentials
+from migrate.engines.remote.credentials import AwsCredentials
 from migrate.engines.rpc import Procedure
 from migrate.state.counts import Counts
 from migrate.state.units import Receipt, Task, WorkUnit
@@ -38,9 +38,7 @@ class WorkerConfig:
     checkpoint_seconds: float = 5
     checkpoint_bytes: int = 4 * 2**20  # a worker that holds this much output saves it early
     secrets: tuple[str, ...] = field(default=(), repr=False)  # from the playbook, to keep out of messages
-    # These two are set only for a worker on another machine.
-    lease_seconds: float | None = None
-    credentials: WorkerCredentials | None = None
+    lease_seconds: float | None = None  # only for a worker on another machine
 
     @classmethod
     def of(cls, playbook: Playbook) -> "WorkerConfig":

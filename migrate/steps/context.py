@@ -185,6 +185,7 @@ class Migration:
             return bool({node.host_id for node in target.members} & {node.host_id for node in self.source.members})
         if self.source.capabilities.managed:
             ends = self.source.endpoint, target.endpoint
-            return len({(end.identity, end.profile, end.user) for end in ends}) == 1  # Logins tell accounts apart.
-        # A rehearsal target has host ids of its own, but shows the table ids of the cluster behind it.
+            if len({(end.identity, end.profile, end.user) for end in ends}) == 1:
+                return True
+        # Two logins can lead to one account, and a rehearsal target shows the table ids of the cluster behind it.
         return bool(set(table_ids(target, name).values()) & set(table_ids(self.source, name).values()))

@@ -70,9 +70,11 @@ class Connection(asyncio.Protocol):
         ssl: SSLContext | None = None,
         server_hostname: str | None = None,
         authenticator: Authenticator | None = None,
+        name: str | None = None,
     ) -> Connection:
+        """`name` tells the node from others, and is needed where several are reached at one address."""
         host, port = address
-        connection = cls(f"{host}:{port}", version)
+        connection = cls(name or f"{host}:{port}", version)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await asyncio.get_running_loop().create_connection(

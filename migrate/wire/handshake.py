@@ -7,6 +7,7 @@ from migrate.wire.frames import Frame, MalformedError, Opcode
 from migrate.wire.messages import ErrorCode, RequestError, open_reply
 
 DRIVER_NAME = "keyspaces-migrate"  # the name under which a node lists our connections among its clients
+_DSE_AUTHENTICATOR = "DseAuthenticator"
 
 
 class Authenticator(Protocol):
@@ -45,7 +46,9 @@ class Handshake:
             case Opcode.STARTUP, Opcode.AUTHENTICATE:
                 if self._authenticator is None:
                     raise LoginRequiredError(ErrorCode.BAD_CREDENTIALS, f"{self._server_name} asks for a login")
-                self._respond(self._authenticator.initial_response())
+                # DSE wants the name of a mechanism first, and then asks for the password with a challenge.
+                is_dse = body.string().rpartition(".")[2] == _DSE_AUTHENTICATOR
+                self._respond(b"PLAIN" if is_dse else self._authenticator.initial_response())
             case Opcode.AUTH_RESPONSE, Opcode.AUTH_CHALLENGE:
                 assert self._authenticator
                 self._respond(self._authenticator.evaluate_challenge(body.value() or b""))

@@ -43,6 +43,52 @@ def test_the_credentials_file_of_newer_cqlsh(cqlsh_folder):
     assert find_login(READER, "source").authenticator().initial_response() == b"\0reader\0saved"
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"credentials": "[plain_text_auth]\nusername = reader\npassword = 5%;é"},
+        {
+            "credentials": "[plain_text_auth]\npassword = 5%;é",
+            "cqlshrc": "[authentication]\nusername = reader\npassword = old",
+        },
+        {"credentials": "[PlainTextAuthProvider]\npassword = 5%;é", "cqlshrc": "[auth_provider]\nusername = reader"},
+        {"cqlshrc": "[auth_provider]\nclassname = PlainTextAuthProvider\nusername = reader\npassword = 5%%;é"},
+        {
+            "cqlshrc": "[authentication]\ncredentials = ~/.cassandra/mine",
+            "mine": "[plain_text_auth]\nusername = reader\npassword = 5%;é",
+        },
+        {"../.cqlshrc": "[authentication]\nusername = reader\npassword = 5%;é"},
+    ],
+)
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_each_place_in_which_cqlsh_finds_a_password(cqlsh_folder, files, encoding, line_end):
+    for name, text in files.items():
+        (cqlsh_folder / name).write_bytes(text.replace("\n", line_end).encode(encoding))
+    assert find_login(READER, "source").password == "5%;é"
+    with pytest.raises(InputError, match="No password for admin"):
+        find_login(Endpoint.parse("cassandra://admin@localhost"), "source")
+
+
+def test_a_cqlshrc_that_the_url_names_gives_everything(cqlsh_folder, tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
+    (tmp_path / "credentials").write_text("[plain_text_auth]\nusername = reader\npassword = hunter\n")
+    (tmp_path / "prod").write_text(
+        "[connection]\nhostname = Cass-1.test\nport = 9142\nssl = true\ntimeout = 30\n[ssl]\ncertfile = ~/ca.pem\n"
+    )
+    login = find_login(Endpoint.parse("cassandra://?cqlshrc=prod", tmp_path), "source")
+    endpoint = login.endpoint
+    assert (endpoint.hosts, endpoint.user, login.password) == ((("cass-1.test", 9142),), "reader", "hunter")
+    assert (endpoint.tls, endpoint.ca, endpoint.connect_seconds) == (True, tmp_path / "ca.pem", 30)
+    with pytest.raises(InputError, match="There is no file"):
+        find_login(Endpoint.parse("cassandra://localhost?cqlshrc=absent", tmp_path), "source")
+
+
+def test_a_saved_login_is_not_offered_to_another_host(cqlsh_folder):
+    (cqlsh_folder / "cqlshrc").write_text(f"{SAVED_LOGIN}[connection]\nhostname = cass-1.test\n")
+    logins = (Login(Endpoint.parse(f"cassandra://{host}")) for host in ("cass-1.test", "other.test"))
+    assert [login.as_cqlsh_would("source", with_certificates=False).password for login in logins] == ["hunter", None]
+
+
 def test_a_missing_password_names_its_sources(cqlsh_folder):
     with pytest.raises(InputError, match=r"KEYSPACES_MIGRATE_SOURCE_PASSWORD.*cqlshrc.*terminal"):
         find_login(READER, "source")
@@ -75,7 +121,11 @@ def test_the_service_is_trusted_under_amazons_and_starfields_roots():
 
 @pytest.mark.parametrize(
     ("query", "message"),
-    [("ca=nope.pem", "There is no file"), ("ca=junk", "Cannot read PEM"), ("cert=junk", "client certificate")],
+    [
+        ("ca=nope.pem", "There is no file"),
+        ("ca=junk", "Cannot read a certificate"),
+        ("cert=junk", "client certificate"),
+    ],
 )
 def test_unusable_certificate_files(tmp_path, query, message):
     (tmp_path / "junk").write_text("not a certificate")

@@ -10,6 +10,8 @@ from dataclasses import replace
 import pytest
 import trustme
 from cassandra.auth import PlainTextAuthProvider
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, load_pem_private_key, pkcs12
+from cryptography.x509 import load_pem_x509_certificate
 
 from migrate.cluster import channel, session
 from migrate.cluster.activity import read_activity, written_tables
@@ -161,6 +163,25 @@ def test_cqlshrc_gives_the_password_with_its_certificates(secured, cli):
     url = f"cassandra://cassandra@{secured.host}:{secured.port}"
     result = cli("sample", "--source", url, "--keyspace", "absent", env={"HOME": cli.folder})
     assert result.code == 2 and "no keyspace absent" in result.stderr  # which only a client that logged in can learn
+
+
+def test_a_url_that_is_only_a_host_gets_the_rest_from_cqlshs_files(secured, tmp_path, monkeypatch):
+    """As for `cqlsh --ssl HOST`, with the client's key in a key store."""
+    files, folder = secured.certificates, tmp_path / ".cassandra"
+    key, certificate = (
+        load_pem_private_key(files.key.read_bytes(), None),
+        load_pem_x509_certificate(files.cert.read_bytes()),
+    )
+    folder.mkdir()
+    (folder / "me.p12").write_bytes(
+        pkcs12.serialize_key_and_certificates(b"me", key, certificate, None, BestAvailableEncryption(b"hunter"))
+    )
+    (folder / "credentials").write_text("[plain_text_auth]\nusername = cassandra\npassword = cassandra\n")
+    (folder / "cqlshrc").write_text(f"[ssl]\ncertfile = {files.ca}\nusercert = ~/.cassandra/me.p12\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KEYSPACES_MIGRATE_SOURCE_KEY_PASSWORD", "hunter")
+    with connect(f"cassandra://{secured.host}:{secured.port}") as connected:
+        assert {"role": "cassandra"} in connected.query("SELECT role FROM system_auth.roles")
 
 
 def test_a_wrong_password_ends_with_one_message(secured, cli):

@@ -1,5 +1,7 @@
 import pickle
+from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -43,6 +45,28 @@ def test_options_and_files():
     )
     assert endpoint.capabilities is CASSANDRA
     assert Endpoint.parse(str(endpoint)) == endpoint
+
+
+def test_an_address_map_and_server_names():
+    pairs = "10.0.0.1=Localhost:19042,10.0.0.1:9043=other,[2001:db8::1]:9042=[::1]"
+    endpoint = Endpoint.parse(f"cassandra://h?address_map={pairs}&server_name=a.test,Ada%20Lovelace")
+    listed = [("10.0.0.1", 9042), ("10.0.0.1", 9043), ("2001:db8::1", 9042), ("10.0.0.2", 9042)]
+    assert list(map(endpoint.mapped, listed)) == [("localhost", 19042), ("other", 9043), ("::1", 9042), listed[3]]
+    assert (endpoint.server_names, endpoint.tls) == (("a.test", "Ada Lovelace"), True)
+    assert Endpoint.parse(str(endpoint)) == endpoint
+
+
+def test_any_address_map_is_read_or_clearly_refused():
+    random, read = Random(0), 0
+    for _ in range(2000):
+        text = "".join(
+            random.choices(["a", "b.c", "[::1]", ":1", ":0", "=", "=", ",", "[", "%00"], k=random.randint(1, 7))
+        )
+        with suppress(InputError):
+            endpoint = Endpoint.parse(f"cassandra://h?address_map={text}")
+            read += 1
+            assert Endpoint.parse(str(endpoint)) == endpoint
+    assert read
 
 
 def test_a_user_selects_the_service_specific_login():

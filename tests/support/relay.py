@@ -42,11 +42,15 @@ class Relay:
         with suppress(OSError), socket.create_connection(self.address) as node:
             for link in (client, node):
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.greet(client, node)
             replies = Thread(target=self._pump, args=(node, client, True))
             replies.start()
             self._pump(client, node, False)
             replies.join()
         self._links.discard(client)
+
+    def greet(self, client, node):
+        """A subclass can take part in the start of a connection."""
 
     def _pump(self, source, sink, from_node):
         with suppress(OSError):

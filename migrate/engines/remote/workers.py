@@ -47,7 +47,7 @@ class RemoteWorkers:
     def __init__(self, launcher: TaskLauncher, count: int, modules: Sequence[str], clock: Clock = SYSTEM_CLOCK) -> None:
         self.count = count
         self.connections: dict[RpcConnection, asyncio.Task[None]] = {}  # each with the task that serves it
-        self.credentials = WorkerCredentials({}, {})
+        self.credentials = WorkerCredentials({})
         self._launcher = launcher
         self._modules = tuple(modules)
         self._clock = clock

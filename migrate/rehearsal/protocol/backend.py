@@ -53,8 +53,7 @@ class BackendLink(Connection):
 
 async def connect(kind: type[C], login: Login, version: int) -> C:
     """Opens a connection of the given class to the login's first host, and logs in."""
-    address = login.endpoint.hosts[0]
-    name = login.server_hostname(address[0])
+    address, name = login.route(login.contact_points[0])
     return cast(C, await kind.open(address, version, login.ssl_context(), name, login.authenticator()))
 
 
