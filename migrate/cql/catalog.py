@@ -34,6 +34,8 @@ from migrate.cql.script import read_migration, read_script, script_files
 from migrate.cql.user_types import UserTypeResolver
 from migrate.errors import InputError
 
+_SCYLLA_LOG = "_scylla_cdc_log"  # ScyllaDB makes such a table by itself, and its DESCRIBE then alters it
+
 
 def load_schema(paths: Iterable[Path], keyspace: str | None = None) -> Schema:
     """Apply files and folders in order, as one session that starts in `keyspace`. A USE also holds in later files."""
@@ -104,6 +106,7 @@ class _SchemaBuilder:
             case s.DropKeyspace(name):
                 self._keyspaces.pop(name, None)
             case s.CreateTable(name, if_not_exists=if_not_exists):
+                statement = _without_hidden_order(statement)
                 _define(self._keyspace(name.keyspace, statement).tables, table_of(statement), if_not_exists)
                 if reason := definition_error(statement):
                     raise InputError(reason)
@@ -113,7 +116,7 @@ class _SchemaBuilder:
             case s.AlterTable(name, change, if_exists):
                 if name.name in (tables := self._existing(name).tables):
                     tables[name.name] = altered_table(tables[name.name], change)
-                elif not if_exists and not is_system_keyspace(name.keyspace or ""):
+                elif not (if_exists or is_system_keyspace(name.keyspace or "") or name.name.endswith(_SCYLLA_LOG)):
                     raise InputError(f"no earlier statement creates the table {str(name)!r}")
             case s.AlterType(name, change, if_exists):
                 if name.name in (types := self._existing(name).types):
@@ -159,6 +162,13 @@ class _SchemaBuilder:
         resolve_each(keyspace.types, resolver.user_type)
         resolve_each(keyspace.tables, resolver.table)
         resolve_each(keyspace.views, lambda view: with_inherited_order(view, keyspace.tables.get(view.table)))
+
+
+def _without_hidden_order(statement: s.CreateTable) -> s.CreateTable:
+    """DESCRIBE orders a compact table that has no clustering key by a hidden column, which it does not declare."""
+    if statement.properties.compact_storage and not any(key.clustering for key in statement.keys):
+        return replace(statement, properties=replace(statement.properties, order=()))
+    return statement
 
 
 def _configure(keyspace: Keyspace, options: s.Options) -> None:

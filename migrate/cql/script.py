@@ -26,7 +26,13 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PROMPT = re.compile(r"^(?:[^\s@]+@)?cqlsh(?::\w+)?>", re.MULTILINE)
 _CONTINUATION = re.compile(r"^ +\.\.\.(?= |$)", re.MULTILINE)
 _LOOKS_LIKE_CQL = re.compile(r"(?i:CREATE|ALTER|DROP|INSERT|SELECT|UPDATE|DELETE|BEGIN)\b|.*?(?:;|[(,]\s*$)")
-_OMITTED_TABLE = re.compile(r'^Warning: Table "?(\w+)"?\.(\S+) omitted because', re.MULTILINE)
+# DESCRIBE prints some tables only inside a comment that opens with this warning.
+_COMMENTED_TABLE = re.compile(
+    r'^/\*\s*Warning: Table "?(?P<keyspace>\w+)"?\.(?P<table>\S+) (?:omitted|is incomplete) because[^\n]*\n',
+    re.MULTILINE,
+)
+_CHANGESET = re.compile(r"^--[ \t]*changeset\b.*", re.IGNORECASE | re.MULTILINE)
+_END_DELIMITER = re.compile(r"""(?i)\bendDelimiter:(?:"([^"]+)"|(\S+))""")
 _UNDO_SCRIPT = re.compile(r"U[0-9][0-9._]*__.*|(?:.*[._-])?(?:down|rollback)\.\w+")
 # Pillar, goose, sql-migrate, dbmate and Play keep a change and its undo in one file, each under such a comment.
 _DIRECTION = re.compile(
@@ -71,8 +77,9 @@ def read_text(path: Path) -> str:
 
 def read_script(text: str, file: str | None = None) -> Iterator[Statement | ScriptProblem]:
     """Yield each statement, or a `ScriptProblem` for text that cannot be parsed. USE is not applied to names."""
-    source = CqlText(_without_terminal(text), file)
-    yield from _omitted_tables(source)
+    text, inexact = _with_commented_tables(CqlText(_with_changeset_semicolons(_without_terminal(text)), file))
+    yield from inexact
+    source = CqlText(text, file)
     offset = 0
     while (first := next(source.lexemes(offset))).kind != "END":
         if first.text in (";", "\ufeff"):  # files that were joined keep their byte order marks
@@ -86,6 +93,16 @@ def read_script(text: str, file: str | None = None) -> Iterator[Statement | Scri
             except CqlSyntaxError as error:
                 item, offset = _recover(source, first, error)
             yield item
+
+
+def with_semicolons(text: str, delimiter: str) -> str:
+    """Replace a migration tool's own delimiter with a semicolon, wherever it ends a line.
+
+    Liquibase's delimiters are often written as patterns, such as `\\nGO` or `^/$`, of which only the text is used.
+    """
+    mark = re.sub(r"\\[nrs][*+?]?|^\^|(?<=[^$\\])\$$|\\", "", delimiter).strip()
+    apart = r"(?<!\S)" if mark[:1].isalnum() else r"(?<!\*)"
+    return re.sub(rf"(?im){apart}{re.escape(mark)}(?=[ \t]*$)", ";", text) if mark else text
 
 
 def _scripts_in(folder: Path) -> list[Path]:
@@ -117,12 +134,36 @@ def _without_terminal(text: str) -> str:
     return _CONTINUATION.sub("", text) if prompts else text
 
 
-def _omitted_tables(source: CqlText) -> Iterator[ScriptProblem]:
-    """Report the Thrift tables that DESCRIBE prints only inside a comment, where they would go unnoticed."""
-    for match in _OMITTED_TABLE.finditer(source.text):
-        if not is_system_keyspace(match[1]):
-            message = f"DESCRIBE left out {match[1]}.{match[2]}, which was made through Thrift and has no exact CQL."
-            yield ScriptProblem(message, file=source.file, line=source.line_at(match.start()))
+def _with_changeset_semicolons(text: str) -> str:
+    """Apply the `endDelimiter` of each changeset in a script that is formatted for Liquibase."""
+    marks = list(_CHANGESET.finditer(text))
+    kept = [text[: marks[0].start()] if marks else text]
+    for mark, following in zip_longest(marks, marks[1:]):
+        body, delimiter = text[mark.end() : following and following.start()], _END_DELIMITER.search(mark[0])
+        kept += [mark[0], with_semicolons(body, delimiter[1] or delimiter[2]) if delimiter else body]
+    return "".join(kept)
+
+
+def _with_commented_tables(source: CqlText) -> tuple[str, list[ScriptProblem]]:
+    """Take the tables that DESCRIBE prints inside a comment out of it, and report those that may not be exact.
+
+    From 4.0, a server prints every COMPACT STORAGE table so, exactly, and right under the warning. The cqlsh of earlier
+    releases does so only where CQL cannot express the table, and leaves a blank line after the warning.
+    """
+    text, kept, problems, end = source.text, [], [], 0
+    for warning in _COMMENTED_TABLE.finditer(text):
+        if warning.start() < end or is_system_keyspace(warning["keyspace"]):
+            continue
+        close = text.find("\n*/", warning.end() - 1)
+        close = len(text) if close < 0 else close
+        start = text.find("CREATE TABLE", warning.end(), close)
+        start = close if start < 0 else start
+        kept += [text[end : warning.start()], "\n" * text.count("\n", warning.start(), start), text[start:close], "\n"]
+        end = close + len("\n*/")
+        if start == close or not text.startswith("Approximate", warning.end()):
+            message = f"DESCRIBE could not print {warning['keyspace']}.{warning['table']} exactly."
+            problems.append(ScriptProblem(message, file=source.file, line=source.line_at(warning.start("table"))))
+    return "".join([*kept, text[end:]]), problems
 
 
 def _line_end(source: CqlText, offset: int) -> int:

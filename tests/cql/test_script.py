@@ -134,3 +134,40 @@ def test_every_query_in_the_corpus_is_read(corpus):
         items = list(read_file(path))
         assert items
         assert [item for item in items if isinstance(item, ScriptProblem)] == []
+
+
+def test_compact_tables_are_read_from_the_comments_of_a_real_describe(source41, keyspace_name):
+    source41.create_keyspace(keyspace_name)
+    for table in ("a (k int, c text, v blob, PRIMARY KEY (k, c))", '"B" (k int PRIMARY KEY, x int)'):
+        source41.session.execute(f"CREATE TABLE {keyspace_name}.{table} WITH COMPACT STORAGE")
+    text = "\n\n".join(row.create_statement for row in source41.session.execute(f"DESCRIBE KEYSPACE {keyspace_name}"))
+    schema = parse_schema(text)
+    assert schema.problems == []
+    assert {
+        each.name: ([column.name for column in each.columns], each.compact_storage) for each in schema.tables()
+    } == {
+        "a": (["k", "c", "v"], True),
+        "B": (["k", "x"], True),
+    }
+    assert all(text.split("\n")[each.line - 1].startswith("CREATE TABLE") for each in schema.tables())
+
+
+def test_a_table_that_an_old_cqlsh_prints_roughly_is_read_and_reported():
+    warning = "/*\nWarning: Table k.a omitted because it has constructs not compatible with CQL.\n\nApproximate:\n\n"
+    schema = parse_schema(warning + "CREATE TABLE k.a (key blob PRIMARY KEY) WITH COMPACT STORAGE;\n*/\n")
+    assert ([table.line for table in schema.tables()], [problem.line for problem in schema.problems]) == ([6], [2])
+
+
+@pytest.mark.parametrize(("setting", "mark"), [("/", "\n/"), (r"\nGO", "\ngo"), ('"$$"', "$$"), ("^@@$", " @@")])
+def test_a_changeset_can_have_its_own_delimiter(setting, mark):
+    text = f"--changeset a:1 endDelimiter:{setting}\nTRUNCATE cargo{mark}\nDROP TABLE b{mark}\n--changeset a:2\nUSE c;"
+    assert [kind for _, kind in outline(text)] == ["Truncate", "Drop", "Use"]
+
+
+def test_what_scylladb_describes():
+    schema = parse_schema(
+        "CREATE KEYSPACE k WITH replication = {'class': 'NetworkTopologyStrategy', 'dc1': ['r1', 'r2']};"
+        "CREATE TABLE k.t (a int PRIMARY KEY) WITH cdc = {'enabled': 'true'} AND tombstone_gc = {'mode': 'timeout'};"
+        "ALTER TABLE k.t_scylla_cdc_log WITH comment = 'CDC log for k.t';"
+    )
+    assert (schema.problems, schema.keyspaces["k"].replication["dc1"]) == ([], "2")

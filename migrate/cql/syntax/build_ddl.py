@@ -13,6 +13,7 @@ from migrate.cql.syntax.build_dml import DmlBuilder
 from migrate.cql.syntax.lexer import CqlSyntaxError
 from migrate.cql.terms import (
     Identifier,
+    ListLiteral,
     Literal,
     LiteralKind,
     MapLiteral,
@@ -230,6 +231,8 @@ def _map_value(term: Term) -> Any:
             return text
         case SetLiteral(()):
             return {}
+        case ListLiteral(racks):  # ScyllaDB can list a data centre's racks, each of which holds one replica
+            return str(len(racks))
         case MapLiteral(entries):
             return {str(_map_value(key)): _map_value(value) for key, value in entries}
         case UserTypeLiteral(fields):
