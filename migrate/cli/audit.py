@@ -20,6 +20,16 @@ def audit(
     ] = None,
     source: Source = None,
     keyspace: Annotated[str | None, Option(metavar="NAME", help="The keyspace that the application uses.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Files or folders to leave out, as in .gitignore. Repeatable.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Report only the findings that this baseline does not list.")
+    ] = None,
+    write_baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Accept every present finding, by writing it to this baseline.")
+    ] = None,
+    sarif: Annotated[Path | None, Option(metavar="FILE", help="Also write the findings as SARIF 2.1.0.")] = None,
     json: Json = False,
 ) -> None:
     """Find the application's CQL that Keyspaces refuses.
@@ -30,19 +40,25 @@ def audit(
     \b
     Example:
       keyspaces-migrate audit src/ --schema schema.cql
+      keyspaces-migrate audit . --baseline audit-baseline.json --sarif audit.sarif
       keyspaces-migrate audit --source cassandra://cass-1 --keyspace shop
     """
     if not paths and not source:
         raise InputError(
             "Name the files or folders to audit, or give --source URL for a cluster's prepared statements."
         )
+    if baseline and write_baseline:
+        raise InputError("Give --baseline to use a baseline, or --write-baseline to make one, but not both.")
+    from migrate.assess.audit import baseline as baselines
     from migrate.config.did_you_mean import did_you_mean
     from migrate.cql.catalog import load_schema
     from migrate.cql.schema import PLACEHOLDER_KEYSPACE
     from migrate.report.audit import show_audit
     from migrate.report.console import note
-    from migrate.steps.audit import audit
+    from migrate.report.sarif import sarif_text
+    from migrate.steps.audit import audit, with_baseline
 
+    accepted = baselines.Baseline(baseline) if baseline else None
     known = load_schema(schema) if schema else None
     if known:
         if keyspace and known.keyspaces.keys().isdisjoint([keyspace, PLACEHOLDER_KEYSPACE]):
@@ -59,9 +75,12 @@ def audit(
 
             login = find_login(Endpoint.parse(source), "source", password_prompt())
             session = stack.enter_context(Session(login, "source"))
-        finish(
-            audit(paths or [], known, session, keyspace=keyspace),
-            lambda result, _: show_audit(result),
-            DEFAULT_DIRECTORY,
-            as_json=json,
-        )
+        result = audit(paths or [], known, session, keyspace=keyspace, exclude=exclude or ())
+    if write_baseline and not result.errors:
+        baselines.write_baseline(write_baseline, result.findings)
+        accepted = baselines.Baseline(write_baseline)
+    if accepted:
+        result = with_baseline(result, accepted)
+    if sarif:
+        baselines.write_output(sarif, sarif_text(result))
+    finish(result, lambda result, _: show_audit(result), DEFAULT_DIRECTORY, as_json=json)

@@ -99,7 +99,10 @@ class RetryPolicy:
                 advice = "Raise the table's read capacity, or find what else is using it up"
         elif error.code in _DENIALS:
             kind, seconds, error_type = _DENIALS, _DENIAL_SECONDS, OutageError
-            advice = "Renew the credentials or grant the permission (`check` prints the IAM policy)"
+            advice = (
+                "Renew the credentials or grant the permission. On Cassandra, that is `GRANT SELECT ON KEYSPACE name "
+                "TO role`, and `GRANT MODIFY` to write. For Keyspaces, `check` prints the IAM policy"
+            )
         elif error.code in REQUEST_FAILURES:
             kind, seconds, error_type = REQUEST_FAILURES, _FAILURE_SECONDS, RangeError
             advice = "The server's log has the cause, which is often too many tombstones"

@@ -5,7 +5,7 @@ from textwrap import indent
 
 from migrate.assess.audit.select_costs import SelectCost
 from migrate.keyspaces.rules import Finding, Severity
-from migrate.plurals import counted
+from migrate.plurals import counted, some_of
 from migrate.report.console import say, table
 from migrate.results.audit import AuditResult
 
@@ -16,13 +16,23 @@ _SHOWN = 25  # of one rule's findings, and of the reads
 def show_audit(result: AuditResult) -> None:
     by_rule = defaultdict(list)
     for finding in result.findings:
-        by_rule[finding.rule].append(finding)
+        by_rule[finding.severity, finding.rule].append(finding)
     for findings in by_rule.values():
         _show_rule(findings)
     if result.reads:
         _show_reads(result.reads)
-    for line in result.notes:
-        say(line)
+    for line in (*result.notes, *result.not_seen):
+        if line not in result.errors:
+            say(line)
+    coverage = result.coverage
+    if coverage.files_read or coverage.unread:
+        say(
+            f"Read {counted(coverage.files_read, 'file')}, and left out {counted(coverage.files_unread, 'file')} and "
+            f"{counted(coverage.folders_unread, 'folder')}, which --json lists."
+        )
+    if result.baseline:
+        gone = f" {result.baseline.gone:,} more are gone, which --write-baseline drops." if result.baseline.gone else ""
+        say(f"The baseline accepts {counted(result.baseline.accepted, 'finding')}.{gone}")
     counts = Counter(finding.severity for finding in result.findings)
     say(
         f"{counted(result.statements, 'statement')}: {counted(counts[Severity.BLOCKER], 'blocker')}, "
@@ -41,6 +51,8 @@ def _show_rule(findings: list[Finding]) -> None:
         for each in group:
             subject = "" if each.file and each.object.startswith(each.file) else f"{each.object}: "
             say(f"  {each.file}:{each.line}: {subject}{each.message}" if each.file else f"  {subject}{each.message}")
+            if each.also_at:
+                say(f"    Also at {some_of([f'{place.file}:{place.line}' for place in each.also_at], 2)}.")
         say(indent(fix, "    "), "green")
     _show_rest(len(findings))
 

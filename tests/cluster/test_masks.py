@@ -130,3 +130,16 @@ def test_every_command_that_reads_rows_refuses(cli, nodes, target, keyspace_name
     result = cli("check", "shop.yaml", "--json", env=env)
     (failed,) = [each for each in result.json["checks"] if each["status"] == "failed"]
     assert (result.code, failed["name"], remedy in failed["detail"].replace('"', "")) == (1, "masks", True)
+
+
+def test_an_audit_that_may_not_list_prepared_statements_is_not_clean(cli, nodes):
+    command = ["audit", "--source", url(nodes[0], "filterer"), "--keyspace", "shop", "--json"]
+    env = {"KEYSPACES_MIGRATE_SOURCE_PASSWORD": PASSWORD}
+    result = cli(*command, env=env)
+    (error,) = result.json["errors"]
+    assert (result.code, "No CQL" in result.stdout) == (3, False)
+    with logged_in(nodes[0], "cassandra", "cassandra") as admin:
+        # This node caches permissions for an hour, so the advice is followed for a role that has not asked yet.
+        admin.execute(error.split("`")[1].replace("filterer", "elsewhere"))
+    command[2] = url(nodes[0], "elsewhere")
+    assert cli(*command, env=env).json["errors"] == []

@@ -1,8 +1,10 @@
+import json
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
+from cassandra import InvalidRequest
 
 from migrate.steps.audit import audit
 from tests.support.corpus import OWN_CORPUS, on_each_corpus
@@ -21,6 +23,22 @@ def test_json_and_exit_codes(cli):
     assert (finding["rule"], finding["file"], finding["line"]) == ("query-needs-index", "bad.cql", 2)
     assert cli("audit").code == 2
     assert "shop" in cli("audit", "bad.cql", "--schema", "a.cql", "--keyspace", "shpo").stderr
+
+
+def test_gating_a_change(cli):
+    (cli.folder / "a b.cql").write_text("TRUNCATE t;")
+    (cli.folder / "old.cql").write_text("TRUNCATE old;")
+    command = ["audit", ".", "--exclude", "old.*"]
+    assert cli(*command, "--write-baseline", "base.json").code == 0
+    (cli.folder / "a b.cql").write_text("\nTRUNCATE t;\nSELECT count(*) FROM t;")
+    result = cli(*command, "--baseline", "base.json", "--sarif", "out/audit.sarif")
+    assert (result.code, "The baseline accepts 1 finding." in result.stdout) == (1, True)
+    (run,) = json.loads((cli.folder / "out/audit.sarif").read_text())["runs"]
+    (found,) = run["results"]
+    assert (run["tool"]["driver"]["rules"][found["ruleIndex"]]["id"], found["level"]) == ("aggregate", "error")
+    assert found["locations"] == [
+        {"physicalLocation": {"artifactLocation": {"uri": "a%20b.cql"}, "region": {"startLine": 3}}}
+    ]
 
 
 def test_names_are_shown_as_text(cli):
@@ -105,3 +123,19 @@ def test_a_node_that_does_not_answer_is_named(source, keyspace):
         unread, nothing = audit([], session=session, keyspace=keyspace).notes
     assert f"127.0.0.1:{port} were not read" in unread
     assert nothing.startswith("No CQL was found.")
+
+
+def test_the_rehearsal_target_refuses_what_the_audit_finds(rehearse, keyspace_name, target, tmp_path):
+    target.create_keyspace(keyspace_name)
+    target.session.execute(f"CREATE TABLE {keyspace_name}.t (k int PRIMARY KEY, v int)")
+    rehearsal = rehearse(peers=0)
+    statements = [
+        f"CREATE TABLE {keyspace_name}.u (k int PRIMARY KEY)",
+        f"UPDATE {keyspace_name}.t SET v = ? WHERE k = ? IF v IN (?, null)",
+    ]
+    for cql in statements:
+        with pytest.raises(InvalidRequest):
+            rehearsal.session.prepare(cql)
+    (tmp_path / "a.rb").write_text("".join(f'session.prepare("{cql}")\n' for cql in statements))
+    blockers = {each.rule for each in audit([tmp_path / "a.rb"]).findings if each.severity == "blocker"}
+    assert blockers == {each["rule"] for each in rehearsal.stats()["refused"]} == {"prepared-ddl", "in-write"}

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from migrate.assess.audit.causes import folded, with_places_of
 from migrate.assess.audit.placeholders import UNRESOLVED
 from migrate.assess.audit.select_costs import SelectCost, select_cost
 from migrate.assess.audit.sources import StatementSequence
@@ -14,7 +15,7 @@ from migrate.cql.catalog import build_schema
 from migrate.cql.schema import PLACEHOLDER_KEYSPACE, Located, Schema, ScriptProblem, is_system_keyspace
 from migrate.keyspaces.quotas import Quotas
 from migrate.keyspaces.rules import Context, Finding, check, check_statement
-from migrate.keyspaces.rules.application import DriverLevel, EarlyUse
+from migrate.keyspaces.rules.application import DriverLevel, EarlyUse, UncheckedString, Unseen
 from migrate.keyspaces.rules.lookups import indexes_used
 
 
@@ -26,6 +27,10 @@ class KnownSchemas:
         # A script that cleans up after itself leaves nothing behind, so the last resort is what it ever created.
         created = (each for each in changes if not isinstance(each, s.Drop | s.DropKeyspace))
         self._schemas = [*filter(None, [given]), build_schema(changes), build_schema(created)]
+
+    def table_names(self) -> set[str]:
+        """The tables of the user's schema, or else those that the audited files leave behind."""
+        return {table.name for table in self._schemas[0].tables() if UNRESOLVED not in table.name}
 
     def holding(self, name: s.QualifiedName) -> Schema | None:
         """Return the first schema that has this table or view."""
@@ -72,9 +77,18 @@ class StatementAuditor:
         self.reads: list[SelectCost] = []
         self.ttl_writes: set[s.QualifiedName] = set()
         self.index_uses: dict[str, bool] = {}
+        self._tables_used: set[str] = set()
+        self._partly_known: set[tuple[str | None, int | None]] = set()  # the places of statements that lack a clause
+        # Where in `findings` each finding about a definition is. A schema and its first migration often repeat one.
+        self._definitions: dict[tuple[str, str, str], int] = {}
 
     def run(self, run: StatementSequence) -> None:
         """Check the statements that one session sends in order, including what depends on that order."""
+        self._partly_known = {
+            (item.file, item.line)
+            for item in run
+            if isinstance(item, UncheckedString) and item.unseen is Unseen.CLAUSES
+        }
         for item in (*run, *_early_uses(run), *_levels_of_writes(run)):
             self.item(item)
 
@@ -89,7 +103,20 @@ class StatementAuditor:
                 finding = replace(finding, fix="Correct the statement. Until then it is not audited.")
             if quotation:
                 finding = replace(finding, message=f"{finding.message} Prepared as: {quotation}")
+            self._add(finding, item)
+
+    def unused_tables(self) -> list[str]:
+        """The known tables that no statement so far reads or writes."""
+        return sorted(self._schemas.table_names() - self._tables_used)
+
+    def _add(self, finding: Finding, item: Located) -> None:
+        at = len(self.findings)
+        if isinstance(item, s.SchemaChange) and UNRESOLVED not in (text := repr(item)):
+            at = self._definitions.setdefault((text, finding.rule, finding.message), at)
+        if at == len(self.findings):
             self.findings.append(finding)
+        else:
+            self.findings[at] = with_places_of(self.findings[at], [finding])
 
     def _statement(self, statement: s.Statement, quotation: str | None) -> list[Finding]:
         self.statements += 1
@@ -97,7 +124,9 @@ class StatementAuditor:
         if isinstance(statement, s.Select) and not is_system_keyspace(statement.table.keyspace or ""):
             self.reads.append(select_cost(statement, Context(schema).table(statement.table), quotation))
         self._note_needs(statement, Context(schema))
-        findings = check_statement(statement, schema, self._quotas)
+        # The missing clause could be ALLOW FILTERING, or the rest of the key.
+        is_whole = (statement.file, statement.line) not in self._partly_known
+        findings = folded(check_statement(statement, schema if is_whole else None, self._quotas))
         # Applications mostly leave the keyspace out, and the report files a finding under its table's full name.
         names = [statement.table] if isinstance(statement, s.Truncate) else [use.table for use in _members(statement)]
         full = {str(name): table.full_name for name in names if (table := Context(schema).table(name))}
@@ -106,6 +135,7 @@ class StatementAuditor:
     def _note_needs(self, statement: s.Statement, context: Context) -> None:
         """Records what the statement needs of the target, for the playbook that `assess` suggests."""
         for use in _members(statement):
+            self._tables_used.add(use.table.name)
             if isinstance(use, s.Select):
                 for index, exact in indexes_used(use, context.home(use.table)).items():
                     self.index_uses[index.full_name] = exact or self.index_uses.get(index.full_name, False)

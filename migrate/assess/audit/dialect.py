@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,22 @@ _OPENING = rf"""select\s+(?:(?:distinct|json)\s+)?(?:\*|\w*(?:{_STRING_END}|\s*[
 _FLAGS = re.IGNORECASE | re.VERBOSE
 
 _OPENS_A_STRING = re.compile(rf"""["'`=:>({{\[|\n\\/-]n?[ \t]*+(?=[a-dgirs-u])(?:{_OPENING})""", _FLAGS)
-_OPENS = re.compile(rf"(?:\s|--[^\r\n]*+|//[^\r\n]*+|/\*[^*]*\*/)*+(?={_OPENING}|use\s|consistency\s)(\w+)", _FLAGS)
+_OPENS = re.compile(
+    rf"(?:\s|--[^\r\n]*+|//[^\r\n]*+|/\*[^*]*\*/)*+(?={_OPENING}|(?:use|consistency)\s+[^\s;]+\s*(?:;|\Z))(\w+)", _FLAGS
+)
+# Statements as people write them in capitals, which English and code are not.
+_PLAINLY_A_STATEMENT = re.compile(
+    r"""\b(?: SELECT\s[^;]{1,500}?\sFROM | INSERT\s+INTO | DELETE\s+FROM | UPDATE\s+\S+\s+(?:SET|USING) | TRUNCATE
+    | (?:CREATE|ALTER|DROP)\s+(?:KEYSPACE|TABLE|TYPE|INDEX|CUSTOM\s+INDEX|MATERIALIZED\s+VIEW) )[ \t]+[\w"$%{#]""",
+    re.VERBOSE,
+)
+# A sentence would start with a capital, or go on with an article or an outcome.
+_LOWER_CASE_DDL = re.compile(
+    r"""\s*(?:truncate\s+table|(?:create|alter|drop)\s+(?:table|keyspace|type|(?:custom\s+)?index|materialized\s+view))
+    \s+(?!(?:fail\w*|errors?|done|ok|succe\w*|complete\w*|statements?|query|command|test)\W*\Z)""",
+    re.VERBOSE,
+)
+_HOLDS_A_QUERY = re.compile(r"(?i)q|\w*(?:query|queries|[cs]ql|stmt|statement|ddl)\w*")
 _PUNCTUATED = re.compile(r"[*=] | ;\s*$ | \b(?:values|key|in|count|min|max|sum|avg)\s*\( | \sin\s+[?:]", _FLAGS)
 _ONLY_CQL = re.compile(
     r"""\b(?: allow\s+filtering | using\s+(?:ttl|timestamp) | keyspace\s | apply\s+batch | per\s+partition\s+limit
@@ -30,21 +45,29 @@ _ONLY_CQL = re.compile(
 )
 _ONLY_SQL = re.compile(
     r"""\b(?: join\s+\S+\s+(?:\w+\s+){0,2}on | having | union\s+(?:all\s+)?select | auto_?increment | returning
-    | on\s+(?:conflict|duplicate) | foreign\s+key | varchar\s*\( | serial\s+primary | not\s+null\s*[,)] )
+    | on\s+(?:conflict|duplicate) | foreign\s+key | varchar\s*\( | serial\s+primary | not\s+null\s*[,)]
+    | not\s+null\s+(?:default|primary|unique) | (?:drop|add|alter|modify|rename)\s+column | (?:add|drop)\s+constraint
+    | unique\s+index | engine\s*= | information_schema | (?:create|drop)\s+database | \w\s+cascade )
     | \(\s*select\s | [=(,]\s*(?:\$[0-9]|@\w)""",
     _FLAGS,
 )
-_CASSANDRA = ("cassandra", "cql", "datastax", "scylla", "cdrs")
+_NOT_CODE = re.compile(r"'[^']*'|(?:--|//|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_ANOTHER_CQL = re.compile(
+    r"(?im)^\s*(?:(?:match|merge|create)\s*\(\w*[:)]|create\s+constraint\b|load\s+csv\b|library\s+\S+\s+version\b)"
+)
+_CREATED = re.compile(r"""(?i)create\s+table\s+(?:if\s+not\s+exists\s+)?(?:\S+\.)?["`]?(\w+)""")
+_CASSANDRA = ("cassandra", "cql", "datastax", "scylla", "cdrs", "xandra", "cequel", "qbits.alia")
 _OTHER_DATABASES = """
     sqlite psycopg postgres asyncpg mysql mariadb sqlalchemy django.db duckdb pyodbc jdbc java.sql.connection
     java.sql.prepared .jpa javax.persistence jakarta.persistence hibernate batis androidx.room database/sql jackc/pgx
     sqlx gorm.io diesel sqlclient npgsql dapper entityframework 'pg' "pg" knex sequelize typeorm prisma activerecord
-    pdo:: pqxx oracledb clickhouse bigquery snowflake spark.sql influx elasticsearch weaviate
+    pdo:: pqxx oracledb clickhouse bigquery snowflake spark.sql influx elasticsearch weaviate hasql
+    postgrex pgmoon epgsql mssql sqlserver cockroach redshift neo4j mongodb
     """.split()  # noqa: SIM905
 _MESSAGE_FUNCTIONS = re.compile(
     r"""(?:trace|debug|info|information|warn|warning|error|fatal|critical|severe|panic|log|e?print|puts|echo|cout|cerr)
     (?:f|w|ln)? | log[A-Z]\w+ | writeline | \w*(?:exception|error) | raise | fail | wrapf? | expect | it | test
-    | describe | @?displayname | _ | t | gettext""",
+    | describe | @\w*doc | testcase | @?displayname | _ | t | gettext""",
     _FLAGS,
 )
 _SENDS = re.compile(r"(?i)exec|query|prepare|cql|statement|stmt")
@@ -66,6 +89,27 @@ def evidence_in(name: str, text: str, strings: Iterable[str] = ()) -> DatabaseHi
     )
 
 
+def evidence_in_script(name: str, text: str) -> DatabaseHints:
+    """Judge a `.sql` file, which is for one database: by its path, or else by which dialect more of its code is in."""
+    by_name = evidence_in(name, "")
+    if by_name.cassandra != by_name.other:
+        return by_name
+    code = _NOT_CODE.sub(" ", text)
+    lead = len(_ONLY_CQL.findall(code)) - len(_ONLY_SQL.findall(code))
+    by_words = evidence_in("", re.sub(r"\bdbms\b.*", "", text))  # Liquibase's `dbms` limits only one change
+    is_other = lead < 0 or (lead == 0 and (by_words.other or is_only_sql(code)))
+    return DatabaseHints(not is_other and (lead > 0 or by_words.cassandra), is_other)
+
+
+def is_another_cql(text: str) -> bool:
+    """Whether a `.cql` file is in Neo4j's Cypher or in the Clinical Quality Language, which use that suffix too."""
+    return _ANOTHER_CQL.search(_NOT_CODE.sub(" ", text)) is not None
+
+
+def tables_created(text: str) -> set[str]:
+    return {name.lower() for name in _CREATED.findall(text)}
+
+
 class FolderHints:
     """Decides for a file that names no database, such as a class of constants, by the nearest files that do."""
 
@@ -75,6 +119,10 @@ class FolderHints:
         for path, found in evidence:
             if found.cassandra or found.other:
                 self._cassandra_majority.update(dict.fromkeys(path.parents, found.cassandra - found.other))
+
+    def has_cassandra(self, folder: Path) -> bool:
+        """Whether more of a folder's files point to Cassandra than to other databases."""
+        return self._cassandra_majority.get(folder, 0) > 0
 
     def uses_cassandra(self, path: Path, found: DatabaseHints) -> bool:
         if found.cassandra or found.other:
@@ -98,7 +146,18 @@ def opens_statement(text: ProgramString) -> bool:
 def may_be_english(text: ProgramString) -> bool:
     """Whether a string could be prose. "Select one from list" parses as CQL, and so does the CSS "truncate flex"."""
     opening = _OPENS.match(text.text)
-    return not ((opening and opening[1].isupper()) or _PUNCTUATED.search(text.text) or is_sent(text))
+    is_plain = opening and (opening[1].isupper() or (opening[1].islower() and _HOLDS_A_QUERY.fullmatch(text.variable)))
+    return not (is_plain or _PUNCTUATED.search(text.text) or is_sent(text))
+
+
+def is_lower_case_ddl(text: ProgramString) -> bool:
+    """Whether a string starts as `drop table users` does. If it also parses, it is not prose."""
+    return _LOWER_CASE_DDL.match(text.text) is not None
+
+
+def plain_statements(text: str) -> Iterator[int]:
+    """Yield the offset of each statement in capitals. This needs no lexer, so it finds what one has passed over."""
+    return (match.start() for match in _PLAINLY_A_STATEMENT.finditer(text))
 
 
 def is_sent(text: ProgramString) -> bool:

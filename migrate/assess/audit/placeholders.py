@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import combinations, count, islice
+from typing import NamedTuple
 
 from migrate.assess.audit.tokens import CLOSE, OPEN
 from migrate.cql.parser import statement_at
-from migrate.cql.statements import Statement
+from migrate.cql.statements import CreateKeyspace, Statement
 from migrate.cql.syntax.lexer import CqlSyntaxError, CqlText
 
 HOLE = "\0"  # text that is known only when the program runs
@@ -15,17 +16,19 @@ UNRESOLVED = "unresolved"  # the identifier that replaces a HOLE where the gramm
 
 _PLACEHOLDER = re.compile(
     rf"""{OPEN}(?P<interpolated>[^{OPEN}{CLOSE}]*){CLOSE}
+    | (?P<marker>\?\#\{{[^{{}}\n]*\}})
     | (?:[$#]\{{|\{{(?=\$))(?P<braced>[^{{}}]*)\}}
     | (?<!\$)\$(?P<variable>[A-Za-z_]\w*(?:->\w+)?)
-    | \{{\{{\s*\.?[A-Za-z_][\w.| ]*\}}\}} | <<\w+(?::[^<>]*)?>> | TEMPLATE\([^()]*\)
+    | \{{\{{\s*\.?[A-Za-z_][\w.| ]*\}}\}} | <<\w+(?::[^<>]*)?>> | TEMPLATE\([^()]*\) | <%=[^%]*%>
+    | (?<=\s):\w+(?=\.[\w:]) | (?i:(?<=keyspace\s)|(?<=exists\s)|(?<=\.)):\w+
     | (?P<escaped>\{{\{{|%%)
     | \{{(?P<named>[A-Za-z_][\w.]*)(?:![rs])?\}} | %(?:\(\w+\)|[0-9]+\$|\[[0-9]+\])[a-z]
-    | (?P<next>%[sdvqrf]|\{{(?::\??)?\}}) | \{{(?P<index>[0-9]{{1,2}})\}}
+    | (?P<next>%[sdvqrf]|~[aspwb]\b|\{{(?::\??)?\}}) | \{{(?P<index>[0-9]{{1,2}})\}}
     """,
     re.VERBOSE,
 )
 _KEYSPACE = re.compile(rf'(?:"{HOLE}"|(?<![\w{HOLE}.])\w*{HOLE}[\w{HOLE}]*)(\s*)\.(?=\s*["\w{HOLE}])')
-_NUMBERED = re.compile(rf"\?[0-9]+|(?<=[\s(=])[?:]{HOLE}")  # Spring Data's `?0`, and its expressions
+_NUMBERED = re.compile(rf"\?[0-9]+|(?<=[\s(=]):{HOLE}")  # Spring Data's `?0`, and a name that is not known
 _IN_LIST = re.compile(rf"(?i)\bIN(\s*)\((\s*){HOLE}+(\s*)\)")
 _STRATEGY = re.compile(rf"(?i)(?<=replication)\s*=\s*(?:\{{\s*(?:'class'\s*:\s*)?'?{HOLE}[^{{}}]*\}}|{HOLE})")
 _PART = re.compile(rf"""'[^']*'|"[^"]*"|\w*_{HOLE}[\w{HOLE}]*|{HOLE}+(?:_[\w{HOLE}]*)?|\w+|\S""")
@@ -40,6 +43,12 @@ _BEFORE_A_NAME = frozenset(
 _CLAUSES = frozenset({"SET", "WHERE", "IF", "VALUES", "USING"})
 # Endings to try on an incomplete statement, which a program may add in a loop or a branch that we cannot follow.
 _ENDINGS = (" ?", " ?)", ")", f" {UNRESOLVED} = ?", f" WHERE {UNRESOLVED} = ?", " APPLY BATCH")
+_MOST_ATTEMPTS = 80  # combinations of the pieces that a program may append to one statement
+
+
+class Reading(NamedTuple):
+    statements: list[Statement]
+    is_whole: bool  # False if a clause or a condition is known only when the program runs
 
 
 def substituted(text: str, constants: Mapping[str, str], arguments: Sequence[str]) -> str:
@@ -49,6 +58,8 @@ def substituted(text: str, constants: Mapping[str, str], arguments: Sequence[str
     def value(match: re.Match[str]) -> str:
         if match["escaped"]:
             return match[0]
+        if match["marker"]:  # an expression of Spring Data's
+            return "?"
         if match["next"] or match["index"]:
             place = next(places) if match["next"] else int(match["index"])
             return arguments[place] if place < len(arguments) else HOLE
@@ -59,19 +70,38 @@ def substituted(text: str, constants: Mapping[str, str], arguments: Sequence[str
     return text.replace("{{", "{").replace("}}", "}") if "{{" in text else text
 
 
-def statements_in(text: str, file: str, line: int) -> list[Statement] | None:
-    """The statements of a string that starts on `line`, or None if it is not CQL however its holes are filled."""
-    filled = _filled(text)
+def read_string(text: str, file: str, line: int) -> Reading | None:
+    """Read a string that starts on `line`, or return None if it is not CQL however its holes are filled."""
+    complete, is_whole = filled(text)
     try:
-        return _statements(_Excerpt(filled, file, line))
+        statements = _statements(_Excerpt(complete, file, line))
+        # CQL requires the replication, so the rest of such a statement was not seen.
+        is_cut = any(isinstance(each, CreateKeyspace) and "replication" not in each.options for each in statements)
+        return None if is_cut else Reading(statements, is_whole)
     except CqlSyntaxError as error:
-        attempts = [filled + ending for ending in _ENDINGS] if error.offset == len(filled) else []
+        attempts = [(complete + ending, False) for ending in _ENDINGS] if error.offset == len(complete) else []
     if HOLE in text:  # one hole can stand for many columns or values, and then their numbers differ
-        attempts.append(_INSERTED.sub(rf"\1({UNRESOLVED}) VALUES (?)", filled))
-    for attempt in attempts:
+        attempts.append((_INSERTED.sub(rf"\1({UNRESOLVED}) VALUES (?)", complete), is_whole))
+    for attempt, is_whole in attempts:
         with suppress(CqlSyntaxError):
-            return _statements(_Excerpt(attempt, file, line))
+            return Reading(_statements(_Excerpt(attempt, file, line)), is_whole)
     return None
+
+
+def read_with_additions(text: str, additions: Sequence[str], file: str, line: int) -> list[Reading]:
+    """Read each longest statement that can be made by appending some of the additions to the text, in their order.
+
+    Which of them run together is not known, but the two sides of an `else` seldom parse when they are joined.
+    """
+    places = range(len(additions))
+    choices = (chosen for size in range(len(additions), 0, -1) for chosen in combinations(places, size))
+    readings: dict[frozenset[int], Reading] = {}
+    for chosen in [*islice(choices, _MOST_ATTEMPTS), ()]:
+        is_new = not any(longer.issuperset(chosen) for longer in readings)
+        if is_new and (reading := read_string(text + "".join(additions[at] for at in chosen), file, line)):
+            readings[frozenset(chosen)] = reading
+    is_whole = len(frozenset().union(*readings)) == len(additions)
+    return [each._replace(is_whole=each.is_whole and is_whole) for each in readings.values()]
 
 
 class _Excerpt(CqlText):
@@ -95,19 +125,19 @@ def _statements(source: CqlText) -> list[Statement]:
     return statements
 
 
-def _filled(text: str) -> str:
+def filled(text: str) -> tuple[str, bool]:
     """Replace each HOLE with a name, a value or nothing, depending on the word before it.
 
-    An unknown keyspace is dropped.
+    An unknown keyspace is dropped. The second result is False if a HOLE stood for a clause or a condition.
     """
     text = _STRATEGY.sub(" = {'class': 'SingleRegionStrategy'}", _NUMBERED.sub("?", text))
     text = _IN_LIST.sub(r"IN \1\2?\3", _KEYSPACE.sub(r"\1", text))
     is_ddl = text.lstrip().upper().startswith(("CREATE", "ALTER", "DROP"))
     previous = clause = ""
-    numbers = count()
+    numbers, is_whole = count(), True
 
     def fill(match: re.Match[str]) -> str:
-        nonlocal previous, clause
+        nonlocal previous, clause, is_whole
         part = match[0]
         if part.startswith("'"):
             # Numbered, so that two writes do not look like the same row.
@@ -116,11 +146,12 @@ def _filled(text: str) -> str:
             part = part.replace(HOLE, UNRESOLVED)
         else:
             part = _filling(previous, clause, bool(_COMPARED.match(text, match.end())), is_ddl)
+            is_whole &= part not in (" ", f"{UNRESOLVED} = ?")
         previous = part.strip().upper() or previous
         clause = previous if previous in _CLAUSES else clause
         return part
 
-    return _PART.sub(fill, text)
+    return _PART.sub(fill, text), is_whole
 
 
 def _filling(previous: str, clause: str, is_compared: bool, is_ddl: bool) -> str:

@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 from migrate.cluster.channel import Channel, RefusedError
 from migrate.cluster.session import Session
 from migrate.cluster.topology import Node, contact_nodes
-from migrate.config.endpoint import Address, format_address
+from migrate.config.endpoint import Address, Endpoint, format_address
 from migrate.cql import statements as s
 from migrate.cql.parser import parse_statement
+from migrate.cql.quoting import quote_text
 from migrate.cql.schema import is_system_keyspace
 from migrate.cql.syntax.lexer import CqlSyntaxError, CqlText
 from migrate.cql.terms import FunctionCall, Identifier
 from migrate.errors import IncompleteError
+from migrate.plurals import some_of
+from migrate.wire.messages import ErrorCode
 
 _LIST = "SELECT * FROM system.prepared_statements"
 _NODES_AT_ONCE = 16
@@ -32,19 +35,27 @@ class PreparedQuery(NamedTuple):
     quotation: str  # without the values written in it, which are the user's data
 
 
-def read_prepared(session: Session, keyspace: str | None) -> tuple[list[PreparedQuery], list[str]]:
-    """Return each statement once, and a note for each node that could not be asked."""
+class PreparedList(NamedTuple):
+    queries: list[PreparedQuery]  # each statement once
+    notes: list[str]  # one for each reason why nodes could not be asked
+    was_read: bool  # whether any node gave its list
+    is_supported: bool  # False if the release keeps no such list
+
+
+def read_prepared(session: Session, keyspace: str | None) -> PreparedList:
     addresses = _addresses(session)
     with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
         answers = list(pool.map(lambda node: _rows(session, addresses.get(node.host_id)), session.members))
-    notes = [
-        f"Prepared statements on {format_address(node.address)} were not read: {answer}"
-        for node, answer in zip(session.members, answers, strict=True)
-        if isinstance(answer, str)
-    ]
+    unread: dict[str, list[str]] = {}
+    for node, answer in zip(session.members, answers, strict=True):
+        if isinstance(answer, str):
+            unread.setdefault(answer, []).append(format_address(node.address))
+    notes = [f"Prepared statements on {some_of(nodes, 3)} were not read: {why}" for why, nodes in unread.items()]
     rows = (row for answer in answers if not isinstance(answer, str) for row in answer)
     texts = sorted({(row.get("logged_keyspace") or "", row["query_string"]) for row in rows if row.get("query_string")})
-    return [each for home, text in texts for each in _application_statement(text, home, keyspace)], notes
+    queries = [each for home, text in texts for each in _application_statement(text, home, keyspace)]
+    was_read = not all(isinstance(answer, str) for answer in answers)
+    return PreparedList(queries, notes, was_read, session.release >= (3, 10))
 
 
 def _addresses(session: Session) -> dict[str, Address]:
@@ -65,8 +76,20 @@ def _rows(session: Session, address: Address | None) -> list[dict[str, Any]] | s
         with closing(Channel(session.login, session.role, address)) as channel:
             return channel.query(_LIST)
     except IncompleteError as error:
+        if isinstance(error, RefusedError) and error.reply.code == ErrorCode.UNAUTHORIZED:
+            return _grant(session.login.endpoint)
         is_missing = isinstance(error, RefusedError) and error.invalid
         return "only Cassandra 3.10 and later list them." if is_missing else f"{str(error).rstrip('.')}."
+
+
+def _grant(endpoint: Endpoint) -> str:
+    if endpoint.capabilities.amazon_certificates:
+        return "this login may not list them. Allow it cassandra:Select on the system keyspaces."
+    role = quote_text(endpoint.user) if endpoint.user else "ROLE"
+    return (
+        "this role may not list them. Have an administrator run "
+        f"`GRANT SELECT ON system.prepared_statements TO {role}`."
+    )
 
 
 def _application_statement(text: str, home: str, wanted: str | None) -> Iterator[PreparedQuery]:

@@ -7,7 +7,7 @@ number.
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import cache
 from itertools import groupby
@@ -21,14 +21,18 @@ from migrate.assess.audit.languages import Language
 OPEN, CLOSE = "\x02", "\x03"
 
 _QUOTED = re.compile(r'''([A-Za-z0-9$@]*)(#*)("""+|\'\'\'|["'`])(.*)\3\2''', re.DOTALL)
-_BRACKETED = re.compile(r'(?:\w*R"(\w*)\((?P<cpp>.*)\)\1"|%[qQ]?[^\w\s](?P<ruby>.*).)', re.DOTALL)
+# Strings between brackets: those of C++, Lua and PowerShell, and then those of Ruby, Perl and Elixir.
+_BRACKETED = re.compile(
+    r"""\w*R"\w*\((.*)\)\w*" | \[=*\[(.*)\]=*\] | @["'](\n.*)["']@ | (?:%[qQ]?|qq?\s*|~[sSc])[^\w\s](.*).""",
+    re.DOTALL | re.VERBOSE,
+)
 _HEREDOC = re.compile(r"<<[^\n]*(\n.*)\n[^\n]*", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPES = {"n": "\r", "r": "\r", "t": " ", "s": " "}  # a carriage return ends a CQL comment but starts no line
 _MARGIN = re.compile(r"^[ \t]*\|", re.MULTILINE)
 _BRACES = re.compile(r"(\{\{|\}\})|\{([^{}]*)\}")
 _CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
-_CODE = re.compile(r"(?P<word>[@$]?\w+)|[+.:=!<>]=|->|::|<<|=>|[^\s\\]")
+_CODE = re.compile(r"(?P<word>[@$]?\w+)|[+.:=!<>]=|->|::|<<|=>|\.\.|<>|\+\+|[^\s\\]")
 
 
 class CodeTokenKind(Enum):
@@ -52,14 +56,31 @@ def lex(text: str, language: Language) -> Lexed:
         text = re.sub(r"(?m)^#[ \t]*define[ \t]+(\w+)", lambda match: f";{match[1]}=".ljust(len(match[0])), text)
     if language.name == "hocon":
         text = re.sub(r"(?m)^([ \t]*)//", r"\1##", text)
-    return sorted((each for each in language.lexer.get_tokens_unprocessed(text + "\n") if each[2]), key=lambda t: t[0])
+    long_strings: Lexed = []
+
+    def take_out(match: re.Match[str]) -> str:
+        long_strings.append((match.start("body"), String.Heredoc, match["body"]))
+        return re.sub(r"[^\n]", " ", match[0])
+
+    if language.long_string:
+        text = re.sub(language.long_string, take_out, text, flags=re.DOTALL)
+    found = (each for each in language.lexer.get_tokens_unprocessed(text + "\n") if each[2])
+    return sorted([*found, *long_strings], key=lambda token: token[0])
 
 
 def without_comments(text: str, lexed: Lexed) -> str:
     """Return the text with comments and documentation replaced by spaces, so that offsets do not change."""
+    return _blanked(text, (token for token in lexed if _is_comment(token[1]) or _is(token[1], String.Doc)))
+
+
+def outside_strings(text: str, lexed: Lexed) -> str:
+    return _blanked(text, (token for token in lexed if _is(token[1], String)))
+
+
+def _blanked(text: str, tokens: Iterable[tuple[int, _TokenType, str]]) -> str:
     parts, end = [], 0
-    for offset, kind, value in lexed:
-        if _is_comment(kind) or _is(kind, String.Doc):
+    for offset, _, value in tokens:
+        if offset >= end:
             parts += [text[end:offset], re.sub(r"[^\n]", " ", value)]
             end = offset + len(value)
     return "".join([*parts, text[end:]])
@@ -99,7 +120,7 @@ def code_tokens(lexed: Lexed, language: Language) -> list[CodeToken]:
 
 
 def markup_values(lexed: Lexed, language: Language) -> Iterator[CodeToken]:
-    """Each value of a YAML or properties file, and each text and attribute of an XML file."""
+    """Each value of a YAML, JSON or properties file, and each text and attribute of an XML file."""
     for is_value, run in groupby(lexed, lambda each: _is_value(each[1], each[2], language)):
         pieces = list(run)
         raw = "".join("\n" * value.count("\n") if _is_comment(kind) else value for _, kind, value in pieces)
@@ -132,6 +153,8 @@ def _is_string(kind: _TokenType) -> bool:
 def _is_value(kind: _TokenType, value: str, language: Language) -> bool:
     if language.name == "xml":
         return not _is(kind, Name.Tag, Name.Attribute)
+    if language.name == "json":
+        return _is(kind, String)
     if language.name == "properties":
         return _is(kind, String) or (value.isspace() and "\n" not in value)
     return _is(kind, Literal, Name.Constant, Name.Variable) or value.isspace()
@@ -144,20 +167,25 @@ def _whole_string(lexed: Lexed, at: int, language: Language) -> tuple[str, int]:
     first = lexed[at][1]
     while at < len(lexed):
         _, kind, value = lexed[at]
-        if _is(kind, String.Interpol) and value.endswith("{"):
+        if _is(kind, String.Interpol) and value.endswith(("{", "(")):
             parts.append(value if depth else OPEN)
             depth += 1
-        elif depth and _is(kind, String.Interpol) and value.endswith("}"):
+        elif depth and _is(kind, String.Interpol) and value.endswith(("}", ")")):
             depth -= 1
             parts.append(value if depth else CLOSE)
         elif _is(first, String.Heredoc) and not _is(kind, String.Heredoc):
             break
-        elif depth or _is_string(kind) or _is_variable_in_string(lexed, at, language):
+        elif depth or _is_string(kind) or _is_gap(lexed, at) or _is_variable_in_string(lexed, at, language):
             parts.append(value)
         else:
             break
         at += 1
     return "".join(parts), at
+
+
+def _is_gap(lexed: Lexed, at: int) -> bool:
+    """Haskell goes on with a string after white space between two backslashes."""
+    return lexed[at][2].isspace() and lexed[at - 1][2] == "\\"
 
 
 def _is_variable_in_string(lexed: Lexed, at: int, language: Language) -> bool:
@@ -171,7 +199,7 @@ def _is_variable_in_string(lexed: Lexed, at: int, language: Language) -> bool:
 
 def _decoded(raw: str, language: Language) -> str:
     if match := _BRACKETED.fullmatch(raw):
-        return match["cpp"] or match["ruby"] or ""
+        return match[match.lastindex or 0]
     if match := _HEREDOC.fullmatch(raw):
         return match[1]
     if not (match := _QUOTED.fullmatch(raw)):
@@ -179,7 +207,9 @@ def _decoded(raw: str, language: Language) -> str:
     prefix, _, quote, body = match.groups()
     if "$" in prefix and language.name == "csharp":
         body = _BRACES.sub(lambda part: part[1] or f"{OPEN}{part[2]}{CLOSE}", body)
-    if "@" in prefix:
+    if language.name == "haskell":  # a string goes on after a gap between two backslashes
+        body = re.sub(r"\\(\s+)\\", r"\1", body)
+    if "@" in prefix or language.name == "vb.net":
         return body.replace('""', '"')
     if quote == '"""' and language.name in ("kotlin", "scala", "groovy"):
         return _MARGIN.sub("", body)

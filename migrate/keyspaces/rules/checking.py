@@ -15,7 +15,7 @@ from migrate.cql.user_types import UserTypeResolver
 from migrate.errors import InputError
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
 from migrate.keyspaces.rules import catalogue
-from migrate.keyspaces.rules.application import DriverBatch, DriverLevel, UncheckedString
+from migrate.keyspaces.rules.application import DefaultLevel, DriverBatch, DriverLevel, DriverProtocol, UncheckedString
 from migrate.keyspaces.rules.rule import Check, Context, Finding, Hit, Refusal, Rule, Severity
 
 
@@ -130,11 +130,13 @@ def _name(subject: object) -> str | None:
             return "schema"
         case ScriptProblem():
             return f"{subject.file or 'line'}:{subject.line}"
-        case DriverLevel() | DriverBatch() | UncheckedString():
+        case DriverLevel() | DefaultLevel() | DriverProtocol() | DriverBatch() | UncheckedString():
             return f"{subject.file}:{subject.line}" if subject.file else "prepared statement"
         case KeyspaceMember():
             return subject.full_name
         case Keyspace(name) | s.CreateKeyspace(name) | s.AlterKeyspace(name) | s.AccessControl(name) | s.Command(name):
+            return name
+        case s.Use(name) | s.DropKeyspace(name):
             return name
         case s.BatchStatement():
             return ", ".join(dict.fromkeys(str(member.table) for member in subject.statements))

@@ -11,6 +11,8 @@ from migrate.cql.types import CqlType
 from migrate.keyspaces.nearest_supported import supported, with_frozen
 
 AGGREGATES = frozenset({"avg", "count", "max", "min", "sum"})
+# The functions whose result differs each time that a statement runs.
+GENERATORS = frozenset({"now", "uuid", "currenttimeuuid", "currenttimestamp", "currenttime", "currentdate"})
 INEQUALITIES = frozenset({"<", "<=", ">", ">="})
 OPERATORS = frozenset({"=", "IN", "CONTAINS", "CONTAINS KEY", *INEQUALITIES})  # those in the service's grammar
 _TEXT = CqlType("text")
@@ -175,6 +177,19 @@ def written_columns(statement: s.Write) -> set[str]:
     if isinstance(statement, s.Update):
         return {assignment.column for assignment in statement.assignments}
     return set(statement.columns) if isinstance(statement, s.Insert) else set()
+
+
+def generated_columns(statement: s.Write) -> list[str]:
+    """The columns to which a write gives a value that the server makes up, such as `toTimestamp(now())`."""
+    values: list[tuple[str, Term]] = [(name, part.right) for part in statement.where for name in part.columns]
+    if isinstance(statement, s.Insert):
+        values = list(zip(statement.columns, statement.values, strict=True))
+    elif isinstance(statement, s.Update):
+        values += [(each.column, term) for each in statement.assignments for term in (each.target, each.value)]
+    else:
+        return []
+    calls = ((name, part.name) for name, value in values for part in value.walk() if isinstance(part, FunctionCall))
+    return list(dict.fromkeys(name for name, function in calls if function.replace("_", "") in GENERATORS))
 
 
 def definition_bytes(owner: Table | UserType) -> int:

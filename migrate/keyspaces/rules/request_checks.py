@@ -25,6 +25,7 @@ from migrate.keyspaces.rules.catalogue import (
     in_limit,
     invalid_definition,
     oversized_row,
+    prepared_ddl,
     range_delete,
     table_options,
     throughput_quota,
@@ -126,6 +127,7 @@ def check_in_combinations(count: int, quotas: Quotas) -> Violation | None:
 
 # Schema changes
 
+NOT_PREPARABLE = Violation(prepared_ddl.NOT_PREPARABLE.message, prepared_ddl.NOT_PREPARABLE.fix, prepared_ddl.RULE.id)
 COUNTERS_WITH_TTL = Violation(
     "A table with counters cannot have a TTL",
     "Leave out default_time_to_live and the ttl property.",

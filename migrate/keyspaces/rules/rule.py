@@ -27,6 +27,12 @@ class Severity(StrEnum):
 
 
 @dataclass(frozen=True)
+class Place:
+    file: str
+    line: int | None
+
+
+@dataclass(frozen=True)
 class Finding:
     """One problem that a rule found in one object, with its fix."""
 
@@ -41,9 +47,10 @@ class Finding:
     # The fix as data, if playbook transforms can apply it.
     remedies: tuple[Remedy, ...] = field(default=(), compare=False)
     offers: tuple[Offer, ...] = field(default=(), compare=False)  # The fix as data, if the user has to choose.
+    also_at: tuple[Place, ...] = field(default=(), compare=False)  # The other places that have the same cause.
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"remedies": list(map(asdict, self.remedies)), "offers": list(map(asdict, self.offers))}
+        return vars(self) | {name: list(map(asdict, getattr(self, name))) for name in ("remedies", "offers", "also_at")}
 
 
 class Refusal(NamedTuple):
@@ -111,6 +118,9 @@ class Rule:
     # Whether a playbook may list this blocker under `acknowledged`. Set it only if no row is lost.
     acknowledgeable: bool = False
     needs_consent: bool = False  # Whether only the user may acknowledge it. The suggested playbook then never does.
+    # Whether one decision settles it for a whole table, so that an audit reports it once and lists the places.
+    once_per_table: bool = False
+    folds_into: str | None = None  # the id of a rule whose finding takes this one in, where a statement has both
     checks: list[tuple[tuple[type, ...], Check]] = field(default_factory=list, repr=False)
 
     @property

@@ -57,6 +57,7 @@ PROBES = (
     refused("MAX", "SELECT MAX(c) FROM $t WHERE k = 1", "aggregate"),
     refused("PER PARTITION LIMIT", "SELECT v FROM $t PER PARTITION LIMIT 1", "per-partition-limit"),
     refused("IN in a write", "DELETE FROM $t WHERE k IN (1, 2) AND c = 1", "in-write"),
+    unconfirmed(refused("IN in a condition", f"DELETE FROM $t {_ROW} IF n IN (1, null)", "in-write")),
     refused("IN with token()", "SELECT v FROM $t WHERE token(k) > 0 AND c IN (1, 2) ALLOW FILTERING", "in-limit"),
     refused(
         "inequality on a collection", "SELECT k FROM $t WHERE k = 1 AND a = 1 AND f > [1]", "frozen-inequality", _NESTED

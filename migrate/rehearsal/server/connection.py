@@ -504,7 +504,7 @@ class RehearsalConnection(Relay):
         if isinstance(statement, s.Select):
             self._reads.plans.get(parsed)
         elif not isinstance(statement, s.Write | s.BatchStatement):
-            raise RefusalError("Only SELECT, INSERT, UPDATE, DELETE and BATCH can be prepared", "Send it unprepared.")
+            raise RefusalError(*request_checks.NOT_PREPARABLE)
         for member in parsed.writes:
             self._writes.plans.get(member)
         if parsed.writes and self.proxy.faults.is_unconfigured():

@@ -1,4 +1,8 @@
+from pathlib import Path
+
 import pytest
+
+from migrate.steps.audit import audit
 
 TABLE = "CREATE TABLE t (k int, c int, v int, PRIMARY KEY (k, c));"
 INDEX = "CREATE INDEX ON t (v);"
@@ -87,3 +91,30 @@ def test_each_select_has_its_saving(audited):
         (read.line, read.scope, read.read_units, read.saved_at_local_one)
         for read in audited({"a.cql": script}, TABLE).reads
     ] == [(1, "row", 1, 0.5), (2, "partition", 3, 1.5), (3, "table", 1, 0.5)]
+
+
+def test_one_finding_for_one_cause(audited):
+    writes = "".join(f"UPDATE t SET v = {n} WHERE k = 1 AND c = 1 IF v = 0;\n" for n in range(3))
+    result = audited({"a.cql": TABLE + INDEX, "b.cql": TABLE + INDEX, "c.cql": writes})
+    assert [(each.rule, each.file, [(at.file, at.line) for at in each.also_at]) for each in result.findings] == [
+        ("secondary-index", "a.cql", [("b.cql", 1)]),
+        ("dual-write-order", "c.cql", [("c.cql", 2), ("c.cql", 3)]),
+    ]
+    assert "a retry reports" in result.findings[1].message
+
+
+def test_a_value_made_by_the_server_is_named_for_dual_writes(audited):
+    (finding,) = audited({"a.cql": "INSERT INTO t (k, c) VALUES (?, now());"}, TABLE).findings
+    assert "dual_writes`, each side makes up its own value for c" in finding.message
+    assert "a retry writes a second row." in finding.message
+
+
+def test_a_test_does_not_block_unless_it_is_named(audited):
+    code = 'session.execute("TRUNCATE t")\nlevel = ConsistencyLevel.ALL'
+    assert [(each.rule, each.severity) for each in audited({"tests/a.py": code}).findings] == [("truncate", "warning")]
+    assert [each.severity for each in audit([Path("tests")]).findings] == ["blocker", "blocker"]
+
+
+def test_tables_that_no_statement_names_are_not_seen(audited):
+    result = audited({"a.cql": WRITE}, TABLE + "CREATE TABLE mapped (k int PRIMARY KEY);")
+    assert result.not_seen[-1].startswith("Not seen: any read or write that names mapped.")

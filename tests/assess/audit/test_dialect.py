@@ -82,3 +82,31 @@ def test_a_sql_file_in_a_folder_must_show_that_it_is_cassandras(audited):
 def test_a_statement_that_cannot_be_followed_is_pointed_out(audited):
     (finding,) = audited({"a.py": 'import cassandra\nq = f"CREATE TABLE t ({columns}) {options}"'}).findings
     assert (finding.rule, finding.severity, finding.line) == ("unchecked-string", "info", 2)
+
+
+@pytest.mark.parametrize(
+    "code", ['String q = "truncate users";', 'var x = "truncate table users";', 'f("drop index i");']
+)
+def test_lower_case_statements(audited, code):
+    assert audited({"A.java": code}).exit_code == 1
+
+
+@pytest.mark.parametrize("name", ["db/schema.sql", "mysql/cassandra_import.sql"])
+def test_a_comment_does_not_make_sql_count_as_cql(audited, name):
+    sql = "-- one map<string, Info>, as on Cassandra\nCREATE TABLE a (id INT NOT NULL, PRIMARY KEY (id));\nTRUNCATE a;"
+    result = audited({name: sql, "db/cassandra.py": "import cassandra"})
+    assert (result.findings, result.to_json()["coverage"]["unread"]["other_database"]) == ([], [name])
+
+
+def test_in_a_project_with_two_databases_the_table_decides(audited):
+    files = {
+        "schema.cql": "CREATE TABLE events (k int PRIMARY KEY);",
+        "postgres/schema.sql": "CREATE TABLE users (k serial PRIMARY KEY);",
+        "app/move.py": 'import cassandra\nrun("TRUNCATE users")\nrun("TRUNCATE events")\nrun("TRUNCATE cache")',
+        "search/parse.py": 'q = "SELECT count(*) FROM table1"',
+    }
+    assert [finding.object for finding in audited(files).findings] == ["events", "cache"]
+
+
+def test_cypher_is_not_cql(audited):
+    assert audited({"a.cql": "CREATE INDEX ON :Person(name);\nMATCH (n:Person) RETURN n;"}).findings == []

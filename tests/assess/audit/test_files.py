@@ -41,3 +41,35 @@ def test_a_named_file_of_unknown_kind_is_a_script(tmp_path):
 def test_nothing_to_read_is_bad_input(tmp_path, name, words):
     with pytest.raises(InputError, match=words):
         audit([tmp_path / name])
+
+
+def test_every_file_is_read_or_accounted_for(audited):
+    files = {
+        "a.py": "import cassandra\n" + WIPE,
+        "old/b.py": WIPE,
+        "vendor/c.go": WIPE,
+        "README.md": "TRUNCATE users",
+        "logo.png": b"\0",
+        "job.xyz": "run TRUNCATE users",
+        "mysql.sql": "TRUNCATE users;",
+        "wide.py": WIPE.encode("utf-16"),
+    }
+    assert audited(files, exclude=["old"]).to_json()["coverage"] == {
+        "files_read": 1,
+        "files_unread": 5,
+        "folders_unread": 2,
+        "unread": {
+            "excluded": ["old/"],
+            "skipped": ["vendor/"],
+            "not_code": ["README.md", "logo.png"],
+            "other_database": ["mysql.sql"],
+            "may_hold_cql": ["job.xyz"],
+            "unreadable": ["wide.py"],
+        },
+    }
+
+
+@pytest.mark.parametrize("pattern", ["old", "old/", "b.py", "**/old/**", "old/*.py", "app/old/*", "./app/old", "b*"])
+def test_ways_to_exclude(audited, pattern):
+    audited({"app/a.py": WIPE, "app/old/b.py": WIPE})
+    assert [each.file for each in audit([Path("app")], exclude=[pattern]).findings] == ["app/a.py"]

@@ -137,6 +137,48 @@ TRUNCATE b; -- HIT truncate k.b
 EOF
 echo "TRUNCATE done"
 """,
+    "dao.lua": r"""
+-- db:query("TRUNCATE commented")
+db:query("TRUNCATE TABLE a") -- HIT truncate a
+local q = [[
+  SELECT COUNT(*) FROM b]] .. " WHERE k = ?" -- HIT aggregate b
+q = "DELETE FROM c " .. "WHERE k IN ?" -- HIT in-write c
+""",
+    "dao.pl": r"""
+$s->execute("DELETE FROM $ks.a " . 'WHERE k IN ?'); # HIT in-write a
+my $q = <<"CQL";
+SELECT COUNT(*) FROM b -- HIT aggregate b
+CQL
+$q = q{TRUNCATE c}; # HIT truncate c
+""",
+    "dao.ex": r'''
+@doc """
+TRUNCATE documented
+"""
+query = """
+SELECT COUNT(*) FROM #{realm}.a -- HIT aggregate a
+"""
+Xandra.execute(conn, "DELETE FROM :keyspace.b " <> "WHERE k IN ?") # HIT in-write b
+q = ~s(TRUNCATE c) # HIT truncate c
+''',
+    "Dao.hs": r"""
+a = [r| SELECT count(*) FROM a WHERE k = ?|] -- HIT aggregate a
+-- NEXT in-write b
+b = "DELETE FROM b \
+    \WHERE k IN ?"
+c = pack "DELETE FROM " <> pack ks <> pack ".c WHERE k IN ?" -- HIT in-write c
+""",
+    "dao.erl": """f() -> cqerl:run_query(C, "DELETE FROM a " ++ "WHERE k IN ?"). % HIT in-write a""",
+    "dao.clj": """(alia/execute session (str "DELETE FROM a " "WHERE k IN ?")) ; HIT in-write a""",
+    "dao.swift": r"""try await client.query("TRUNCATE \(keyspace).a") // HIT truncate a""",
+    "dao.dart": """client.execute('TRUNCATE $keyspace.a'); // HIT truncate a""",
+    "Dao.vb": """session.Execute("DELETE FROM a " & "WHERE k IN ?") ' HIT in-write a""",
+    "wipe.ps1": """cqlsh -e "TRUNCATE a" # HIT truncate a""",
+    "main.tf": """cql = <<-EOT\n  TRUNCATE ${var.ks}.a -- HIT truncate a\nEOT\n""",
+    "Makefile": """wipe:\n\tcqlsh -e "TRUNCATE a" # HIT truncate a\n""",
+    "wipe": """#!/usr/bin/env python3\nsession.execute("TRUNCATE a")  # HIT truncate a\n""",
+    "queries.json": """{"help": "Select one from list",\n"wipe": "TRUNCATE \\"A\\""} // HIT truncate A""",
+    "job.yaml.j2": """wipe: TRUNCATE {{ keyspace }}.a # HIT truncate a\n""",
     "queries.yaml": r"""
 # wipe: TRUNCATE commented
 wipe: TRUNCATE <<keyspace:k>>.a # HIT truncate a

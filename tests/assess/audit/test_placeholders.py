@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from migrate.assess.audit.placeholders import HOLE, statements_in, substituted
+from migrate.assess.audit.placeholders import HOLE, read_string, substituted
 from migrate.cql.parser import parse_statement
 
 
@@ -22,7 +22,7 @@ from migrate.cql.parser import parse_statement
     ],
 )
 def test_holes_are_filled_to_suit_their_place(template, meaning):
-    assert statements_in(substituted(template, {}, ()), "a", 1) == [parse_statement(meaning)]
+    assert read_string(substituted(template, {}, ()), "a", 1).statements == [parse_statement(meaning)]
 
 
 WORDS = [HOLE, "SELECT", "DELETE", "FROM", "WHERE", "IN", "{{", "%s", *"t()'\";=,.{}$\n"]
@@ -32,5 +32,6 @@ WORDS = [HOLE, "SELECT", "DELETE", "FROM", "WHERE", "IN", "{{", "%s", *"t()'\";=
 @given(st.lists(st.sampled_from(WORDS), max_size=12))
 def test_any_string_is_read_or_passed_over(words):
     text = "SELECT " + " ".join(words)
-    for statement in statements_in(substituted(text, {}, ()), "a", 5) or []:
+    reading = read_string(substituted(text, {}, ()), "a", 5)
+    for statement in reading.statements if reading else []:
         assert 5 <= statement.line <= 5 + text.count("\n")

@@ -14,7 +14,15 @@ from migrate.cql.schema import ScriptProblem
 from migrate.cql.statements import BatchStatement, QualifiedName, Select
 from migrate.keyspaces import usage
 from migrate.keyspaces.rules import Context, check, check_schema, check_statement
-from migrate.keyspaces.rules.application import DriverBatch, DriverLevel, EarlyUse, UncheckedString
+from migrate.keyspaces.rules.application import (
+    DefaultLevel,
+    DriverBatch,
+    DriverLevel,
+    DriverProtocol,
+    EarlyUse,
+    PreparedStatement,
+    UncheckedString,
+)
 
 BASE = """USE k;
 CREATE TYPE u (a int);
@@ -155,7 +163,7 @@ STATEMENT_CASES = [
     ("undocumented-syntax", "SELECT DISTINCT k FROM t", "SELECT k FROM t WHERE e CONTAINS 1"),
     ("undocumented-syntax", "SELECT * FROM t WHERE (c, d) > ?", "UPDATE n SET hits = hits + 1 WHERE k = 1"),
     ("undocumented-syntax", "SELECT * FROM t WHERE v LIKE 'a'", "SELECT * FROM t WHERE token(k) > -1"),
-    ("in-write", "DELETE FROM t WHERE k IN ?", "DELETE FROM t WHERE k = 1 IF v IN (1)"),
+    ("in-write", "DELETE FROM t WHERE k IN ?", "DELETE FROM t WHERE k = 1 IF v = 1"),
     ("in-limit", *pair(lambda n: f"SELECT * FROM t WHERE k IN ({each('#', 10)}) AND c IN ({each('#', n)})", 11, 10)),
     ("in-behaviour", "SELECT * FROM t WHERE k IN ?", "SELECT * FROM t WHERE k IN (?, ?)"),
     ("batch-size", *pair(lambda n: batch("UNLOGGED", each(WRITE, n, "")), 31, 30)),
@@ -190,6 +198,9 @@ STATEMENT_CASES = [
     ("dual-write-order", "DELETE l[0] FROM t WHERE k = 1", "DELETE l FROM t WHERE k = 1"),
     ("dual-write-order", "INSERT INTO t (k) VALUES (1) IF NOT EXISTS", "INSERT INTO t (k) VALUES (1)"),
     ("dual-write-order", *pair(lambda using: batch("", f"{using} {each(WRITE, 1)}"), "USING TIMESTAMP 1", "")),
+    ("dual-write-order", *pair(lambda value: f"INSERT INTO t (k, v) VALUES (?, {value})", "toTimestamp(now())", "?")),
+    ("dual-write-order", *pair(lambda value: f"UPDATE t SET v = {value} WHERE k = 1", "current_date()", "toDate(?)")),
+    ("in-write", *pair(lambda test: f"UPDATE t SET v = 1 WHERE {KEY} IF v {test}", "IN (?, null)", "= ?")),
     ("in-behaviour", "SELECT * FROM t WHERE k IN (1, 2) ORDER BY c", "SELECT * FROM t WHERE k = 1 ORDER BY c"),
     ("in-limit", "SELECT * FROM t WHERE token(k) > 1 AND c IN (1)", "SELECT * FROM t WHERE token(k) > 1"),
     ("batch-contents", *pair(lambda kind: batch(kind, "UPDATE n SET hits = hits + 1 WHERE k = 1"), "", "COUNTER")),
@@ -212,6 +223,12 @@ def oversized(cause, count):
 USAGE_CASES = [
     ("driver-consistency", DriverLevel("QUORUM"), DriverLevel("LOCAL_QUORUM", for_writes=True)),
     ("driver-consistency", DriverLevel("ONE", for_writes=True), DriverLevel("ONE")),
+    ("driver-consistency", *pair(lambda level: DriverLevel(level, is_default=True), "LOCAL_ONE", "LOCAL_QUORUM")),
+    ("default-consistency", DefaultLevel(None), DriverLevel("ONE")),
+    ("default-consistency", *pair(DefaultLevel, "LOCAL_ONE", "LOCAL_QUORUM")),
+    ("driver-protocol", *pair(DriverProtocol, None, 4)),
+    ("driver-protocol", *pair(DriverProtocol, 5, 4)),
+    ("prepared-ddl", *pair(lambda cql: PreparedStatement(parse_statement(cql)), "DROP TABLE t", "SELECT * FROM t")),
     ("driver-batch", DriverBatch(), BatchStatement("logged", ())),
     ("ddl-without-wait", EarlyUse(QualifiedName("k", "t"), 1), Select(QualifiedName("k", "t"))),
     ("unchecked-string", UncheckedString(), ScriptProblem("A title", is_prose=True)),

@@ -16,9 +16,10 @@ RULE = Rule(
 
 @RULE.on(s.Select)
 def select(statement: s.Select, _: Context) -> Iterator[Hit]:
-    for name in dict.fromkeys(call.name for call in inspection.calls(statement) if call.name in inspection.AGGREGATES):
+    names = list(dict.fromkeys(call.name for call in inspection.calls(statement) if call.name in inspection.AGGREGATES))
+    if names:
         yield Hit(
-            f"{name.upper()} is not supported.",
+            f"{', '.join(names).upper()} {'are' if names[1:] else 'is'} not supported.",
             "Page through the rows and add them up in the application, or keep a running total in a table.",
-            error_text=f"{name} is not yet supported.",
+            error_text=f"{names[0]} is not yet supported.",
         )

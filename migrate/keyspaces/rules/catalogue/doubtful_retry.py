@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from migrate.cql import statements as s
-from migrate.cql.terms import FunctionCall, Marker
+from migrate.cql.terms import Marker
+from migrate.keyspaces.rules import inspection
 from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
 
 RULE = Rule(
@@ -10,9 +11,8 @@ RULE = Rule(
     "Retrying this write after a timeout may write a second row, apply a change twice or report a false failure.",
     page="functional-differences",
     checked="2026-06-02",
+    folds_into="dual-write-order",
 )
-
-_GENERATORS = frozenset({"now", "uuid", "currenttimeuuid", "currenttimestamp"})
 
 
 @RULE.on(s.Write)
@@ -23,15 +23,14 @@ def write(statement: s.Write, context: Context) -> Iterator[Hit]:
             "If a first try timed out after it was applied, a retry reports that the condition failed.",
             "Mark the statement as not idempotent, and after a timeout read the row to see what happened.",
         )
-    if isinstance(statement, s.Insert):
-        keys = {column.name for column in table.primary_key} if table else set(statement.columns)
-        for name, value in zip(statement.columns, statement.values, strict=True):
-            if name in keys and isinstance(value, FunctionCall) and value.name in _GENERATORS:
-                doubt = "" if table else f" if {name} is in the primary key"
-                yield Hit(
-                    f"The server gives {name} a new value at each try, so a retry writes a second row{doubt}.",
-                    "Generate the value in the application, and bind it.",
-                )
+    may_be_key = isinstance(statement, s.Insert) and table is None
+    for name in inspection.generated_columns(statement):
+        if may_be_key or (table and name in {column.name for column in table.primary_key}):
+            doubt = "" if table else f" if {name} is in the primary key"
+            yield Hit(
+                f"The server gives {name} a new value at each try, so a retry writes a second row{doubt}.",
+                "Generate the value in the application, and bind it.",
+            )
     if isinstance(statement, s.Update) and table is None:
         for each in statement.assignments:
             if each.operator in ("+=", "-=") and isinstance(each.value, Marker):

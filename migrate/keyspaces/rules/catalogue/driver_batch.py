@@ -6,17 +6,20 @@ from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
 
 RULE = Rule(
     "driver-batch",
-    Severity.INFO,
-    "A batch that the application builds through its driver may be too large, and the audit cannot see its size.",
+    Severity.WARNING,
+    "A batch that the application builds through its driver may be refused, and source code does not show its "
+    "contents.",
     page="batchStatements",
     checked="2026-06-02",
+    once_per_table=True,
 )
 
 
 @RULE.on(DriverBatch)
 def batch(_batch: DriverBatch, _: Context) -> Iterator[Hit]:
     yield Hit(
-        "The size of this batch is known only when the program runs.",
-        f"Keep it to {limits.UNLOGGED_BATCH_STATEMENTS} statements if it is unlogged, and to "
-        f"{limits.LOGGED_BATCH_STATEMENTS} if it is logged. A logged batch also costs twice as much.",
+        "The contents of this batch were not seen. Keyspaces refuses a logged batch that writes a row twice, deletes a "
+        f"range, changes a counter or has over {limits.LOGGED_BATCH_STATEMENTS} statements, and an unlogged one that "
+        f"has a condition or over {limits.UNLOGGED_BATCH_STATEMENTS} statements.",
+        "Run the application against `keyspaces-migrate rehearse`, which checks each batch that it really sends.",
     )

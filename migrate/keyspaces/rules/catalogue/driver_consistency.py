@@ -18,5 +18,7 @@ def level(choice: DriverLevel, _: Context) -> Iterator[Hit]:
     fix = "Use LOCAL_QUORUM. Reads may also use LOCAL_ONE, at half the cost."
     if choice.level not in limits.READ_LEVELS:
         yield Hit(f"The consistency level {choice.level} is not supported.", fix)
+    elif choice.is_default and choice.level not in limits.WRITE_LEVELS:
+        yield Hit(f"The consistency level {choice.level} is the session's default, and every write fails at it.", fix)
     elif choice.for_writes and choice.level not in limits.WRITE_LEVELS:
         yield Hit(f"The consistency level {choice.level} is not supported for writes.", fix)

@@ -2,14 +2,16 @@ from collections.abc import Iterator
 
 from migrate.cql import statements as s
 from migrate.cql.terms import Element, ListLiteral, columns_in
+from migrate.keyspaces.rules import inspection
 from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
 
 RULE = Rule(
     "dual-write-order",
     Severity.WARNING,
-    "List changes, IF conditions and USING TIMESTAMP can leave wrong data if they run on both sides during the copy.",
+    "List changes, IF conditions, USING TIMESTAMP, now() and uuid() can leave the two sides of dual writes unequal.",
     page="migration-online-dw",
     checked="2026-06-02",
+    once_per_table=True,
 )
 
 _FIX = "Migrate the table with `mode: freeze`, or end its dual writes with `verify --repair` while writes are paused."
@@ -29,6 +31,12 @@ def write(statement: s.Write | s.BatchStatement, context: Context) -> Iterator[H
             "With `mode: dual_writes`, the condition can succeed on one side and fail on the other until the row is "
             "copied.",
             _FIX,
+        )
+    if names := ", ".join(inspection.generated_columns(statement)):
+        yield Hit(
+            f"With `mode: dual_writes`, each side makes up its own value for {names}, so the rows differ. In a key, "
+            "that gives each side a row that the other lacks.",
+            "Generate the value in the application, and bind it.",
         )
     if names := ", ".join(dict.fromkeys(_lists_changed(statement, context))):
         yield Hit(f"With `mode: dual_writes`, a change to the list {names} can be lost or doubled by the copy.", _FIX)

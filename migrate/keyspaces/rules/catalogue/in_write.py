@@ -17,3 +17,8 @@ RULE = Rule(
 def write(statement: s.Write, _: Context) -> Iterator[Hit]:
     if any(relation.operator == "IN" for relation in statement.where):
         yield Hit("IN is not supported in UPDATE or DELETE.", "Send one statement for each key.")
+    if any(relation.operator == "IN" for relation in statement.conditions):
+        yield Hit(
+            "IN is not supported in the condition of an UPDATE or DELETE.",
+            "Test for one value with =. If the condition fails, the reply has the row's value, so try again with that.",
+        )

@@ -13,6 +13,7 @@ RULE = Rule(
     "The replication settings are not carried over, because Keyspaces always keeps three copies in a Region.",
     page="cql.ddl.keyspace",
     checked="2026-06-02",
+    once_per_table=True,
 )
 
 _MESSAGE = "Keyspaces keeps three durable copies in one Region, so the keyspace's own settings are replaced."

@@ -12,6 +12,7 @@ RULE = Rule(
     "Options for compaction, compression, caching and repair are dropped, because Keyspaces manages storage itself.",
     page="cql.ddl.table",
     checked="2026-06-02",
+    once_per_table=True,
 )
 
 

@@ -11,6 +11,7 @@ RULE = Rule(
     "TTL must be turned on for each table that uses it. It costs extra, and can never be turned off.",
     page="TTL",
     checked="2026-06-02",
+    once_per_table=True,
 )
 
 

@@ -6,15 +6,15 @@ from migrate.keyspaces.rules.rule import Context, Hit, Rule, Severity
 RULE = Rule(
     "unchecked-string",
     Severity.INFO,
-    "A string in the application looks like CQL but was not checked, because too little of it could be read.",
+    "Some of the application's CQL was not checked, because it is put together only when the program runs.",
     page="cql",
     checked="2026-06-02",
 )
 
 
 @RULE.on(UncheckedString)
-def string(_string: UncheckedString, _: Context) -> Iterator[Hit]:
+def string(string: UncheckedString, _: Context) -> Iterator[Hit]:
     yield Hit(
-        "This looks like CQL, but could not be read as a whole statement.",
+        string.unseen.value,
         "Check it by hand, or run the application against `keyspaces-migrate rehearse`.",
     )

@@ -15,4 +15,4 @@ RULE = Rule(
 @RULE.on(ScriptProblem)
 def problem(problem: ScriptProblem, _: Context) -> Iterator[Hit]:
     if not problem.is_prose:
-        yield Hit(problem.message, "Correct the statement, or give the output of `cqlsh -e 'DESCRIBE SCHEMA'` instead.")
+        yield Hit(problem.message, "Correct the statement, or read the schema from the cluster with --source.")

@@ -10,6 +10,7 @@ RULE = Rule(
     "Counter increments and some list changes are applied twice if the driver retries them after a timeout.",
     page="functional-differences",
     checked="2026-06-02",
+    folds_into="dual-write-order",
 )
 
 
