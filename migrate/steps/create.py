@@ -32,7 +32,7 @@ from migrate.target.definitions import keyspace_statement, type_statement
 from migrate.target.mismatches import check_matches, same_fields
 from migrate.target.records import TargetRecords
 from migrate.target.refusals import refusals, refused_objects
-from migrate.target.regions import billed_prices, keyspace_regions, region_additions
+from migrate.target.regions import billed_prices, keyspace_regions, region_additions, wait_for_regions
 from migrate.target.schema_changes import Alterations, plan_alterations, send_alterations
 from migrate.target.waiting import DDL_SECONDS, list_names, wait_active
 
@@ -282,6 +282,8 @@ def _create_objects(migration: Migration, plan: CreatePlan, deadline: float) -> 
     if plan.keyspace:
         migration.notify(f"Creating the keyspace {plan.keyspace.subject}")
         send_keyspace(target, plan.keyspace, deadline)
+        if regions_at_creation(migration.playbook) and target.capabilities.managed:
+            wait_for_regions(target, plan.keyspace.subject, migration.notify)
     for batch in plan.types:
         migration.notify(f"Creating types: {', '.join(each.name for each in batch)}")
         refused += send_types(target, batch, deadline)

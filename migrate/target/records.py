@@ -6,6 +6,7 @@ is valid only while its table has the id that the record names.
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from migrate.target.waiting import polls
 
 VERSION = 1
 _RETRY_SECONDS = 150  # longer than the wait for one answer that never comes
+_NEW_TABLE_SECONDS = 20  # for this long, some of the target's hosts may answer that the table does not exist
 _PER_BATCH = 10
 
 
@@ -50,6 +52,7 @@ class TargetRecords:
         self._session, self._keyspace = session, keyspace
         self._table = f"{quote_name(keyspace)}.{RECORDS_TABLE}"
         self._exists = False
+        self._new_until = 0.0
 
     def read(self, name: str | None = None) -> dict[str, list[TargetRecord]]:
         """Return the records of all tables, or of the named one, by table id. A table has a record for each source."""
@@ -87,7 +90,7 @@ class TargetRecords:
                 create_own_table(self._session, self._keyspace, RECORDS_TABLE, statement.cql)
             except RefusedError as error:
                 raise self._refused("create", error) from error
-            self._exists = True
+            self._exists, self._new_until = True, time.monotonic() + _NEW_TABLE_SECONDS
 
     def _is_there(self) -> bool:
         if not self._exists:
@@ -108,7 +111,7 @@ class TargetRecords:
                 return
             except RefusedError as error:
                 failure = self._refused("write to", error)
-                if not error.transient:
+                if not (error.transient or (error.invalid and time.monotonic() < self._new_until)):
                     break
             except UnreachableError as error:
                 failure = error

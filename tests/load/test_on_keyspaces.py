@@ -21,14 +21,11 @@ def test_writes_refused_just_after_ddl_are_sent_again(service_trip):
     trip, faults = service_trip.trip, service_trip.service.faults
     trip.given("CREATE TABLE ks.c (k int PRIMARY KEY, n counter); UPDATE ks.c SET n = n + 7 WHERE k = 1")
     service_trip(create)
-    refusals, is_unconfigured = iter([True] * 6 + [False] * 2 + [True] * 10), faults.is_unconfigured
-
-    def watch(progress):  # The toolkit's record on the target has been written by now.
-        if progress and faults.is_unconfigured == is_unconfigured:
-            faults.forget_tables()
-            faults.is_unconfigured = lambda: next(refusals, False)
-
-    result = service_trip(copy, watch=watch)
+    # The first two go to the toolkit's own new table on the target, and the others to PREPAREs and rows.
+    refusals = iter([True] * 2 + [False] + [True] * 6 + [False] * 2 + [True] * 10)
+    faults.forget_tables()
+    faults.is_unconfigured = lambda: next(refusals, False)
+    result = service_trip(copy)
     assert next(refusals, None) is None
     assert (result.exit_code, sum(each.tally.counts[Count.REJECTED] for each in result.tables)) == (0, 0)
     trip.assert_same("t", "c")
