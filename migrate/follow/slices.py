@@ -5,6 +5,7 @@ more than the slice, and that does no harm.
 """
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from typing import Any, cast
 
 from migrate.cql.cells import Cells
@@ -16,6 +17,7 @@ from migrate.follow.source_rows import unpacked
 from migrate.keyspaces.sizing import READ_UNIT_BYTES
 from migrate.load.clauses import known_part, names, where
 from migrate.load.read.reader import TableReader
+from migrate.load.read.walk import walk_keys
 from migrate.state.counts import Count, Counts
 from migrate.state.units import Key
 from migrate.wire.messages import ReadRequest
@@ -60,6 +62,11 @@ async def keys_in_slice(
     equal, bounds = _conditions(followed, part)
     if bounds and table.primary_key[len(equal)].type != followed.primary_key[len(equal)].type:
         bounds = []  # the same bytes may sort in another way
+    if reader.can_split:  # The slice can hold more tombstones than one read may pass, as that of a queue does.
+        async with aclosing(walk_keys(reader, equal, bounds)) as steps:
+            async for step in steps:
+                yield _row_keys(table, step.cells[:, :-1])
+        return
     clause, limited = where(table.primary_key, equal, *bounds), side.cluster_info.capabilities.limited
     cql = f"SELECT {names(table.primary_key)} FROM {table.cql_name} WHERE {clause.text}"
     pages = reader.pool.pages(cql, ReadRequest(clause.values, page_size=_PAGE_KEYS), f"read {side.label}")
@@ -72,11 +79,14 @@ async def keys_in_slice(
             counts[Count.READ_UNITS] += (units := max(rows.count, len(rows.payload) // READ_UNIT_BYTES, 1))
             await reader.worker.pay_for_reads(units)
         if rows.count:
-            cells = rows.cells()
-            is_row = cells[:, len(table.partition_key)].present  # and not only a partition's statics
-            yield cast(list[bytes], cells[is_row].pack().tolist())
+            yield _row_keys(table, rows.cells())
         if rows.paging_state is None:
             return
+
+
+def _row_keys(table: Table, cells: Cells) -> list[bytes]:
+    is_row = cells[:, len(table.partition_key)].present  # and not only a partition's statics
+    return cast(list[bytes], cells[is_row].pack().tolist())
 
 
 async def indexed_keys_in_slice(index: KeyIndex, table: Table, part: Slice) -> AsyncIterator[list[bytes]]:

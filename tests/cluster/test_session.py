@@ -1,4 +1,5 @@
 import asyncio
+import math
 import pickle
 import socket
 import ssl
@@ -6,6 +7,8 @@ import time
 import uuid
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 import trustme
@@ -17,11 +20,21 @@ from migrate.cluster import channel, session
 from migrate.cluster.activity import read_activity, written_tables
 from migrate.cluster.channel import RefusedError
 from migrate.cluster.health import Status, connection_checks
+from migrate.cluster.inventory import inventory
 from migrate.cluster.pool import ConnectionPool
+from migrate.cluster.retry import UnreadableRowsError
+from migrate.cluster.ring import TokenRange
 from migrate.cluster.truncation import truncations
 from migrate.config.endpoint import Endpoint
+from migrate.engines.api import Worker
+from migrate.engines.protocol import WorkerConfig
 from migrate.errors import IncompleteError, InputError
+from migrate.load.read.reader import TableReader
+from migrate.load.read.scanner import Scanner
+from migrate.load.read.walk import walk_keys, walk_partition
+from migrate.load.side import TableSide
 from migrate.rehearsal.local import NodeSpec, local_node
+from migrate.state.units import Cursor
 from migrate.wire.messages import ReadRequest
 from tests.support.future import integers_as_of
 from tests.support.nodes import Cassandra, driver_session, started
@@ -266,6 +279,38 @@ def test_tombstones_hold_back_only_what_cannot_be_read_at_all(secured_trip):
     checked = trip("verify", "--repair", "--table", "nested", "--table", "stuck")
     assert (checked["nested"]["repaired"], checked["stuck"]["source_rows"]) == (1, 59)
     assert trip.on(trip.backend, "SELECT DISTINCT s FROM ks.nested WHERE k = 1") == [(7,)]
+
+
+def test_a_queue_is_read_from_a_cursor_and_by_slice_and_lone_statics_are_named(secured, secured_trip):
+    trip = secured_trip
+    trip.given(
+        "CREATE TABLE ks.t (k int, c tinyint, s int static, PRIMARY KEY (k, c)) WITH CLUSTERING ORDER BY (c DESC)"
+    )
+    trip.fill("INSERT INTO ks.t (k, c) VALUES (1, ?)", [(c,) for c in (60, -1, -100)])
+    dead = [(1, c) for c in (*range(61, 120), *range(-99, -40))] + [(2, c) for c in range(60)]
+    trip.fill("DELETE FROM ks.t WHERE k = ? AND c = ?", dead)
+    trip.given("INSERT INTO ks.t (k, s) VALUES (2, 7)")
+    with connect(secured.url, "cassandra") as connected:
+        table = inventory(connected, trip.keyspace).keyspaces[trip.keyspace].tables["t"]
+        side = TableSide(connected.cluster_info, table, is_source=True)
+    ((token,),) = trip.given("SELECT token(k) FROM ks.t WHERE k = 1 AND c = 60")
+
+    async def clustering(pages):
+        return [
+            c for page in [each async for each in pages] if page.cells for c in page.cells[:, 1].integers().tolist()
+        ]
+
+    async def scenario():
+        coordinator = SimpleNamespace(call=AsyncMock(return_value=math.inf), notify=Mock())
+        with closing(Worker(coordinator, WorkerConfig(None, 60))) as worker:
+            reader, one = TableReader(worker, side), (1).to_bytes(4)
+            resumed = Scanner(reader).pages(TokenRange(token - 1, token + 1), Cursor(token, (one, bytes([60]))))
+            assert await clustering(resumed) == [-1, -100]
+            assert await clustering(walk_keys(reader, (one,), [("<=", b"\xff"), (">=", bytes([156]))])) == [-1, -100]
+            with pytest.raises(UnreadableRowsError, match="static columns of the partition with k = 2"):
+                await clustering(walk_partition(reader, ((2).to_bytes(4),)))
+
+    asyncio.run(scenario())
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from migrate.assess.sampling.partitions import (
     first_rows,
     partition_ids,
 )
+from migrate.cluster.retry import UnreadableRowsError
 from migrate.cluster.ring import Ring, TokenRange
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Hashes, Ints
@@ -169,7 +170,10 @@ class _RangeScan:
                 return
 
     async def _next(self) -> Cells | None:
-        cells = (await anext(self._pages)).cells
+        try:
+            cells = (await anext(self._pages)).cells
+        except UnreadableRowsError:  # which comes at the end of the range; an estimate can do without those few
+            cells = None
         if cells is None:
             self.rest = None
         return cells

@@ -18,7 +18,7 @@ from migrate.cluster.ring import Ring, TokenRange
 from migrate.cluster.tokens import stored_key, tokens_of
 from migrate.cql.batch import TablePart
 from migrate.cql.cells import Cells
-from migrate.load.clauses import names
+from migrate.load.clauses import names, token_of
 from migrate.load.read.page_reads import PageRead, PageReader, PieceError
 from migrate.load.read.pieces import LoneStatics, Piece, SharedToken, Slice, condition, describe, parts_of, rest_of
 from migrate.load.read.reader import PageSize, TableReader
@@ -49,17 +49,40 @@ class Step:
 
 def walk_partition(reader: TableReader, key: Key, most_rows: int | None = None) -> AsyncGenerator[Step]:
     """Read one partition from its start, in pages of at most `most_rows`."""
-    (token,) = tokens_of(Cells.of_rows([key], len(key)), Ring.of(reader.side.cluster_info.partitioner)).tolist()
-    return Walk(PageReader(reader, PageSize(reader.worker, reader.side, most_rows))).steps([Slice(token, key)])
+    pages = PageReader(reader, PageSize(reader.worker, reader.side, most_rows))
+    return Walk(pages).steps([Slice(_token(reader, key), key)])
+
+
+def walk_keys(reader: TableReader, equal: Key, bounds: Iterable[tuple[str, bytes]]) -> AsyncGenerator[Step]:
+    """Read the primary keys that begin with `equal`, and whose next column is within the bounds, such as (">",
+    value)."""
+    table, size = reader.side.table, len(reader.side.table.partition_key)
+    piece = Slice(_token(reader, equal[:size]), equal[:size], equal[size:])
+    first: list[Piece] = []
+    for operator, value in bounds:
+        if operator.startswith("<") != table.primary_key[len(equal)].descending:
+            piece = replace(piece, until=value, includes_until=operator.endswith("="))
+        else:
+            first += [Slice(piece.token, piece.partition, (*piece.prefix, value))] * operator.endswith("=")
+            piece = replace(piece, after=value)
+    return Walk(PageReader(reader, PageSize(reader.worker, reader.side)), keys_only=True).steps([*first, piece])
+
+
+def _token(reader: TableReader, partition_key: Key) -> int:
+    ring = Ring.of(reader.side.cluster_info.partitioner)
+    return int(tokens_of(Cells.of_rows([partition_key], len(partition_key)), ring)[0])
 
 
 class Walk:
     """One pass over some pieces. `previous` is the key of the last row that is already done, if there is one."""
 
-    def __init__(self, pages: PageReader, previous: Key | None = None) -> None:
+    def __init__(self, pages: PageReader, previous: Key | None = None, *, keys_only: bool = False) -> None:
         self.holes: list[str] = []  # what has been left out so far
         self._pages, self._reader, self._previous = pages, pages.reader, previous
         self._table = pages.reader.side.table
+        self._keys_only = keys_only
+        keys = f"SELECT {names(self._table.primary_key)}, {token_of(self._table)} FROM {self._table.cql_name}"
+        self._select = keys if keys_only else pages.reader.selection.cql
         self._key_size = len(self._table.partition_key)
         self._ring = Ring.of(pages.reader.side.cluster_info.partitioner)
         self._why = ""  # the server's words for the last failure
@@ -73,7 +96,7 @@ class Walk:
             if isinstance(piece, SharedToken):
                 todo.extendleft(reversed(await self._partitions(piece)))
             elif isinstance(piece, LoneStatics):
-                if not before or before[: self._key_size] != piece.partition:
+                if not self._keys_only and (not before or before[: self._key_size] != piece.partition):
                     self.holes.append(describe(self._table, piece))
             else:
                 token = None
@@ -99,7 +122,7 @@ class Walk:
         place = piece
         while True:
             began, previous = time.monotonic(), self._previous
-            page = await self._read(f"{selection.cql} WHERE {clause.text}", read, place)
+            page = await self._read(f"{self._select} WHERE {clause.text}", read, place)
             cells = whole = page.rows.cells()
             if len(cells) and selection.key(cells, 0) == previous:
                 cells = cells[1:]
