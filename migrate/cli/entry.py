@@ -3,8 +3,13 @@
 
 def main() -> None:
     try:
-        from migrate.cli import app
+        from migrate.cli.streams import guard_standard_streams
+        from migrate.engines.stopping import interrupt_on_signals
 
-        app.main()
+        guard_standard_streams()
+        with interrupt_on_signals():
+            from migrate.cli import app
+
+            app.main()
     except KeyboardInterrupt:
         raise SystemExit(130) from None
