@@ -130,7 +130,7 @@ def test_a_blocker_counts_unless_the_playbook_remedies_it(trip, rehearse):
 
 def test_max_cost_pauses_every_command_until_it_is_raised(trip, rehearse):
     trip.given(TABLE)
-    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1)", [(k,) for k in range(2000)])
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1)", [(k,) for k in range(500)])
     (trip.cli.folder / "prices.yaml").write_text("prices: {million_writes: 1000000, million_reads: 0}")  # $1 a row
     target = rehearse()
     trip.playbook(target=target.url, steps=["create", "copy", "verify"], workload="prices.yaml", max_cost=50)
@@ -147,11 +147,11 @@ def test_max_cost_pauses_every_command_until_it_is_raised(trip, rehearse):
         assert "Paused at max_cost" in trip(command, code=3)["error"]
     assert target.stats()["write_units"] == charged
 
-    assert "Paused at max_cost" in trip("run", "--max-cost", 1500, code=3)["error"]
-    assert target.stats()["write_units"] == 1500
+    assert "Paused at max_cost" in trip("run", "--max-cost", 400, code=3)["error"]
+    assert target.stats()["write_units"] == 400
     assert ran(trip("run", "--max-cost", 5000)) == ["copy", "verify"]
     spent = trip.status()["keyspaces"][0]["spent"]
-    assert spent["write_units"] == target.stats()["write_units"] == 2000 and spent["read_units"] > 0
+    assert spent["write_units"] == target.stats()["write_units"] == 500 and spent["read_units"] > 0
     assert "Paused at max_cost" in trip("sync", "--once", code=3)["error"]
 
 
