@@ -11,12 +11,12 @@ from migrate.cli.options import (
     Reverse,
     Workers,
     WriteUnits,
+    moves_rows,
     share,
-    takes_playbook,
 )
 
 
-@takes_playbook
+@moves_rows
 def copy(
     options: PlaybookOptions,
     write_units: WriteUnits = None,

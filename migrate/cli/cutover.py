@@ -10,13 +10,13 @@ from migrate.cli.options import (
     ReadUnits,
     Reverse,
     Workers,
+    moves_rows,
     password_prompt,
     print_json,
-    takes_playbook,
 )
 
 
-@takes_playbook
+@moves_rows
 def cutover(
     options: PlaybookOptions,
     within: Annotated[

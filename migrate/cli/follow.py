@@ -10,12 +10,12 @@ from migrate.cli.options import (
     ReadUnits,
     Workers,
     WriteUnits,
+    moves_rows,
     print_json,
-    takes_playbook,
 )
 
 
-@takes_playbook
+@moves_rows
 def follow(
     options: PlaybookOptions,
     until_ready: Annotated[bool, Option("--until-ready", help="End as soon as a cut-over could begin.")] = False,

@@ -3,20 +3,23 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial, wraps
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, TypeVar
 
-from typer import Argument, BadParameter, Context, Exit, Option
+from typer import Abort, Argument, BadParameter, Context, Exit, Option
 
+from migrate.errors import ExitCode
 from migrate.state.directory import Workspace, open_directory
 
 if TYPE_CHECKING:
     from migrate.cluster.login import Prompt
     from migrate.config.playbook import Playbook
+    from migrate.monitoring.metrics import MigrationCollector
     from migrate.results.common import StepResult
     from migrate.steps.context import Migration
 
@@ -58,6 +61,7 @@ ReadUnits = Annotated[
 Reverse = Annotated[
     bool, Option("--reverse", help="Roll back: carry what changed on the target since the cut-over to the source.")
 ]
+Report = Annotated[bool, Option("--report", help="Also write an HTML report, under reports/ in --dir.")]
 
 
 def share(value: float | None) -> float | None:
@@ -85,6 +89,13 @@ class PlaybookOptions:
     ] = None
     workspace: Directory = DEFAULT_DIRECTORY
     json: Json = False
+    # The rest are only for commands that move rows.
+    metrics: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve /metrics and /healthz. Without a host, to this machine alone."),
+    ] = None
+    report: Report = False
+    monitored_as: str | None = None  # the command's name in events, or None if it sends none
 
     def load(self, **overrides: Any) -> "Playbook":
         """Loads the playbook. `overrides` are a command's own flags by playbook key; None keeps the playbook's
@@ -102,7 +113,8 @@ class PlaybookOptions:
             **overrides,
         )
 
-    def migration(self, *, reverse: bool = False, **overrides: Any) -> "Migration":
+    @contextmanager
+    def migration(self, *, reverse: bool = False, **overrides: Any) -> Iterator["Migration"]:
         playbook = self.load(**overrides)  # Loaded first, so that a mistake is reported before the slow imports.
         from migrate.report.console import note
         from migrate.report.progress import ProgressLine
@@ -113,7 +125,47 @@ class PlaybookOptions:
             from migrate.steps.rollback import Rollback
 
             kind = Rollback
-        return kind(playbook, self.workspace, password_prompt(), note, ProgressLine())
+        migration = kind(playbook, self.workspace, password_prompt(), note, ProgressLine())
+        with self._monitoring(migration), migration:
+            yield migration
+
+    @contextmanager
+    def _monitoring(self, migration: "Migration") -> Iterator[None]:
+        """Typer ends a command by raising. That is put off until the last event has been sent, with its exit code."""
+        if not self.monitored_as:
+            yield
+            return
+        from migrate.steps.monitor import monitored
+
+        ended_by = None
+        with ExitStack() as stack:
+            metrics = stack.enter_context(self.serving_metrics())
+            ending = stack.enter_context(monitored(migration, self.monitored_as, metrics))
+            if self.report:
+                from migrate.steps.html_report import leaving_report
+
+                stack.enter_context(leaving_report(migration, self.monitored_as, ending))
+            try:
+                yield
+            except (Exit, BadParameter, Abort) as raised:
+                ended_by = raised
+                ending.exit_code = ExitCode.INTERRUPTED if isinstance(raised, Abort) else raised.exit_code
+        if ended_by:
+            raise ended_by
+
+    @contextmanager
+    def serving_metrics(self) -> Iterator["MigrationCollector | None"]:
+        if self.metrics is None:
+            yield None
+            return
+        from migrate.monitoring.metrics import MigrationCollector
+        from migrate.monitoring.metrics_server import serving_metrics
+        from migrate.report.console import note
+
+        collector = MigrationCollector()
+        with serving_metrics(self.metrics, collector) as url:
+            note(f"Metrics: {url}")
+            yield collector
 
     def finish(self, result: R, show: Callable[[R, Workspace], None]) -> NoReturn:
         finish(result, show, self.workspace, as_json=self.json)
@@ -121,13 +173,28 @@ class PlaybookOptions:
 
 def takes_playbook(command: Callable[..., None]) -> Callable[..., None]:
     """Decorates a command whose first parameter is a `PlaybookOptions`, so that Typer sees its fields as options."""
-    shared = inspect.signature(PlaybookOptions).parameters
+    return _with_options(command, monitored_as=None, metrics=None, report=False)
+
+
+def moves_rows(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `takes_playbook`, for a command that also sends events, and takes --metrics and --report."""
+    return _with_options(command, monitored_as=command.__name__)
+
+
+def moves_rows_and_reports(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `moves_rows`, for a command that always writes a report of its own."""
+    return _with_options(command, monitored_as=command.__name__, report=False)
+
+
+def _with_options(command: Callable[..., None], **fixed: Any) -> Callable[..., None]:
+    """The fields in `fixed` are not offered as options."""
+    shared = {name: each for name, each in inspect.signature(PlaybookOptions).parameters.items() if name not in fixed}
     _, *own = inspect.signature(command, eval_str=True).parameters.values()
     parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*shared.values(), *own)]
 
     @wraps(command)
     def run(**given: Any) -> None:
-        options = PlaybookOptions(**{name: given.pop(name) for name in shared})
+        options = PlaybookOptions(**{name: given.pop(name) for name in shared}, **fixed)
         command(options, **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

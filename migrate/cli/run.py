@@ -1,6 +1,7 @@
 """The `run` command."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,14 +11,14 @@ from migrate.cli.options import (
     EngineOption,
     PlaybookOptions,
     Workers,
+    moves_rows_and_reports,
     password_prompt,
     step_printer,
-    takes_playbook,
 )
 from migrate.errors import ExitCode, StoppedError
 
 
-@takes_playbook
+@moves_rows_and_reports
 def run(
     options: PlaybookOptions,
     more: Annotated[
@@ -49,6 +50,8 @@ def run(
     """
     overrides: dict[str, Any] = {"max_cost": max_cost, "workers": workers, "engine": engine}
     flags: dict[str, Any] = {"dry_run": dry_run, "plan": plan, "again": again}
+    if dry_run:  # It changes nothing, so it runs no hook.
+        options = replace(options, monitored_as=None)
     if more:
         _run_several(options, more, overrides, flags | {"write_units": write_units, "at_once": at_once})
     with options.migration(write_units=write_units, **overrides) as migration:
@@ -65,17 +68,20 @@ def _run_several(options: PlaybookOptions, more: list[Path], overrides: dict[str
     from migrate.report.console import note
     from migrate.report.progress import ProgressLine
     from migrate.report.run import show_runs
+    from migrate.steps.monitor import monitored
     from migrate.steps.run.parallel import run_in_parallel
 
-    result = run_in_parallel(
-        playbooks,
-        options.workspace,
-        prompt=password_prompt(),
-        notify=note,
-        watch=ProgressLine(),
-        on_step=step_printer(options.workspace, as_json=options.json),
-        **flags,
-    )
+    with options.serving_metrics() as metrics:
+        result = run_in_parallel(
+            playbooks,
+            options.workspace,
+            prompt=password_prompt(),
+            notify=note,
+            watch=ProgressLine(),
+            on_step=step_printer(options.workspace, as_json=options.json),
+            monitor=partial(monitored, command=options.monitored_as, metrics=metrics) if options.monitored_as else None,
+            **flags,
+        )
     if result.exit_code == ExitCode.INTERRUPTED:
         raise StoppedError("Stopped. Progress is saved, and the same command carries on.")
     options.finish(result, show_runs)

@@ -1,11 +1,12 @@
 """The `status` and `pace` commands."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from migrate.cli.options import DEFAULT_DIRECTORY, Directory, Json, finish
+from migrate.cli.options import DEFAULT_DIRECTORY, Directory, Json, Report, finish
 
 _MOST = 10**12
 
@@ -24,9 +25,15 @@ def _chosen(playbook: Path | None, keyspace: str | None) -> str | None:
 
 
 def status(
-    playbook: Playbook = None, workspace: Directory = DEFAULT_DIRECTORY, keyspace: Keyspace = None, json: Json = False
+    playbook: Playbook = None,
+    workspace: Directory = DEFAULT_DIRECTORY,
+    keyspace: Keyspace = None,
+    report: Report = False,
+    json: Json = False,
 ) -> None:
     """Show the progress of a run, during it or afterwards.
+
+    It gives each table's state, history and next step, the last error and the latest events. It asks no cluster.
 
     \b
     Example:
@@ -35,7 +42,12 @@ def status(
     from migrate.report.status import show_status
     from migrate.steps.status import status
 
-    finish(status(workspace, _chosen(playbook, keyspace)), show_status, workspace, as_json=json)
+    result = status(workspace, _chosen(playbook, keyspace))
+    if report:
+        from migrate.steps.html_report import report_on_status
+
+        result = replace(result, reports=[report_on_status(workspace, each) for each in result.keyspaces])
+    finish(result, show_status, workspace, as_json=json)
 
 
 def pace(

@@ -11,11 +11,11 @@ from migrate.cli.options import (
     Reverse,
     Workers,
     WriteUnits,
-    takes_playbook,
+    moves_rows,
 )
 
 
-@takes_playbook
+@moves_rows
 def sync(
     options: PlaybookOptions,
     once: Annotated[bool, Option("--once", help="One pass, as during the write freeze.")] = False,
@@ -46,6 +46,7 @@ def sync(
 
         from migrate.report.console import note, show_errors
         from migrate.report.sync import notes, show_sync, summary
+        from migrate.steps.shared.sync_events import announce_pass
 
         if reverse:
             from migrate.steps.rollback import sync_passes_reverse as sync_passes
@@ -60,3 +61,4 @@ def sync(
                 show_errors(result.errors)
                 for line in (*notes(result), summary(result)):
                     note(line)
+                announce_pass(migration.events, result)

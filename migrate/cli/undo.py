@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from migrate.cli.options import PlaybookOptions, Workers, WriteUnits, takes_playbook
+from migrate.cli.options import PlaybookOptions, Workers, WriteUnits, moves_rows
 
 
-@takes_playbook
+@moves_rows
 def undo(
     options: PlaybookOptions,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,

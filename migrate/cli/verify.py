@@ -11,12 +11,12 @@ from migrate.cli.options import (
     Reverse,
     Workers,
     WriteUnits,
+    moves_rows,
     share,
-    takes_playbook,
 )
 
 
-@takes_playbook
+@moves_rows
 def verify(
     options: PlaybookOptions,
     repair: Annotated[bool, Option("--repair", help="Write missing rows and differing cells to the target.")] = False,

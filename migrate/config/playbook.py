@@ -142,6 +142,8 @@ class Playbook(Document, ServiceSettings):
     """A bound on clock skew plus the time that a write takes to land."""
     retry_seconds: Annotated[float, Field(gt=0), ChangeKind.PACE] = 120
     """How long to ride out an outage, or throttling that lets nothing through."""
+    stall_seconds: Annotated[float, Field(gt=0), ChangeKind.EXECUTION] = 90
+    """How long a pass may move no row before that is reported as a stall."""
     recover_ttl: bool = True
     """Whether to recover the expiries that TTL() cannot read."""
     unknown_ttl: UnknownTtlName | None = None

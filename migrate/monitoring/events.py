@@ -65,13 +65,18 @@ class EventStream:
         self.listeners: list[Listener] = []
         self._gauges = Gauges()
         self._stalls: set[tuple[str, str | None]] = set()
+        self._lag_set_at = 0.0
         self._announced_ready = False
         self._lock = threading.Lock()
 
     @property
     def gauges(self) -> Gauges:
+        """The lag grows until it is set again, so that a step which hangs does not seem to be keeping up."""
         with self._lock:
-            return self._gauges.copy()
+            gauges = self._gauges.copy()
+            if (lag := gauges.get("lag_seconds")) is not None:
+                gauges["lag_seconds"] = lag + clock.now() - self._lag_set_at
+        return gauges
 
     @property
     def stalls(self) -> set[tuple[str, str | None]]:
@@ -83,6 +88,8 @@ class EventStream:
         """Changes the given gauges. After `ready=False`, the next call of `ready` is announced again."""
         with self._lock:
             self._gauges.update(values)
+            if "lag_seconds" in values:
+                self._lag_set_at = clock.now()
             self._announced_ready &= values.get("ready", True)
 
     def started(self, command: str) -> None:

@@ -4,8 +4,10 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from threading import Event
 
 from migrate.config.hooks import Hook
 from migrate.config.playbook import Playbook
@@ -19,18 +21,29 @@ _CREDENTIAL_VARIABLE = re.compile(
 )
 _ALWAYS_PASSED = ("PATH", "HOME")  # A weak password can be part of these by chance, and no command works without them.
 _STANDARD_ERROR = 2
+_POLL_SECONDS = 0.1
 
 
-def run_hook(playbook: Playbook, hook: Hook, seconds: float, variables: Mapping[str, str] | None = None) -> str | None:
+def run_hook(
+    playbook: Playbook,
+    hook: Hook,
+    seconds: float,
+    variables: Mapping[str, str] | None = None,
+    give_up: Event | None = None,
+) -> str | None:
     """Runs the hook, if the playbook has it. Returns None if all went well, and otherwise a sentence that says what
     failed, which is fit for an event.
 
-    After `seconds`, or on Ctrl-C, the hook is killed with all its children. Its output goes to standard error, because
-    standard output is kept for the result. The hook gets `variables` with VARIABLE_PREFIX before each name.
+    After `seconds`, on Ctrl-C, or once `give_up` is set, the hook is killed with all its children. Its output goes to
+    standard error, because standard output is kept for the result. The hook gets `variables` with VARIABLE_PREFIX
+    before each name.
     """
     command = playbook.hooks.command(hook)
     if command is None:
         return None
+    give_up, deadline = give_up or Event(), time.monotonic() + seconds
+    if give_up.is_set():
+        return f"The {hook} hook was skipped, because the command has ended."
     named = {"HOOK": str(hook), "KEYSPACE": playbook.keyspace, **(variables or {})}
     try:
         process = subprocess.Popen(
@@ -44,9 +57,13 @@ def run_hook(playbook: Playbook, hook: Hook, seconds: float, variables: Mapping[
     except (OSError, ValueError) as error:  # The locale may be unable to encode the command.
         return f"The {hook} hook could not be started: {getattr(error, 'strerror', None) or type(error).__name__}."
     try:
-        code = process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return f"The {hook} hook was killed, because it had not ended after {seconds:.3g} s."
+        while (code := process.poll()) is None:
+            if give_up.is_set():
+                return f"The {hook} hook was killed, because the command has ended."
+            if (left := deadline - time.monotonic()) <= 0:
+                return f"The {hook} hook was killed, because it had not ended after {round(seconds, 1):g} s."
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(min(left, _POLL_SECONDS))
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):

@@ -10,12 +10,11 @@ from migrate.results.wording import money
 from migrate.state.counts import Count
 from migrate.state.directory import Workspace
 from migrate.state.following import FollowStatus
-from migrate.state.life_cycle import State
 from migrate.state.spent import Spent
 from migrate.verify.compare import KINDS
 
 
-def show_status(result: StatusResult, _: Workspace) -> None:
+def show_status(result: StatusResult, workspace: Workspace) -> None:
     for keyspace in result.keyspaces:
         say(
             f"{keyspace.name}: {describe_progress(keyspace.progress) if keyspace.progress else 'nothing is running'}",
@@ -46,6 +45,11 @@ def show_status(result: StatusResult, _: Workspace) -> None:
             say(keyspace.open_freeze, "bold red")
         if keyspace.last_error:
             say(keyspace.last_error, "bold red")
+        for stall in keyspace.stalls:
+            say(f"Stalled since {stall['time']}: {stall['message']}", "bold red")
+        if keyspace.events:
+            events = ([each["time"], each["event"], each["message"]] for each in keyspace.events)
+            table(["Time", "Event", "Message"], events, "Latest events")
         if keyspace.steps:
             steps = (
                 f"{step}: {'to do' if code is None else step_verdict(code)}" for step, code in keyspace.steps.items()
@@ -60,6 +64,8 @@ def show_status(result: StatusResult, _: Workspace) -> None:
             say(f"Spent so far: {spent.write_units:,} write and {spent.read_units:,} read units{capacity}{replicas}.")
         for sentence in keyspace.raised_capacity:
             say(sentence)
+    for path in result.reports:
+        say(f"Report: {workspace.location(path)}")
 
 
 def _show_follow(status: FollowStatus) -> None:
@@ -73,13 +79,8 @@ def _show_follow(status: FollowStatus) -> None:
 def _show_histories(tables: list[TableStatus]) -> None:
     for each in tables:
         record = each.record
-        if record.has_been_live:
-            sides = (
-                step
-                for step in record.history
-                if step.state in (State.CUT_OVER, State.ROLLED_BACK) or step is record.history[-1]
-            )
-            say(f"{each.name}: {', then '.join(f'{step.state} at {iso_time(step.at)}' for step in sides)}.")
+        if history := each.recent_history:
+            say(f"{each.name}: {', then '.join(f'{step.state} at {iso_time(step.at)}' for step in history)}.")
         if record.carried_back_as_of:
             say(f"{each.name}: the source has the target's changes up to {iso_time(record.carried_back_as_of)}.")
         if record.problem:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from migrate.errors import ExitCode
 from migrate.formatting import iso_time
+from migrate.monitoring.event_log import LoggedEvent
+from migrate.monitoring.events import EventKind
 from migrate.results.copy import copy_counts
 from migrate.results.follow import follow_json
 from migrate.state.commands import LastCommand, RunRecord
@@ -15,9 +19,10 @@ from migrate.state.following import FollowStatus
 from migrate.state.life_cycle import State
 from migrate.state.live import Control, Progress
 from migrate.state.spent import Spent
-from migrate.state.table_record import TableRecord
+from migrate.state.table_record import TableRecord, Transition
 from migrate.state.units import Tally
 
+_RECENT_STATES = 5
 _NEXT_STEPS = {
     State.CREATED: "copy",
     State.COPYING: "copy",
@@ -65,6 +70,13 @@ class TableStatus:
         return _NEXT_STEPS[self.record.state]
 
     @property
+    def recent_history(self) -> list[Transition]:
+        """The latest few states, and each earlier change of the side that the application uses."""
+        history = self.record.history
+        sides = [step for step in history[:-_RECENT_STATES] if step.state in (State.CUT_OVER, State.ROLLED_BACK)]
+        return sides + history[-_RECENT_STATES:]
+
+    @property
     def share_copied(self) -> str:
         if self.copied or not self.copy.units:
             return "all" if self.copied else "not begun"
@@ -78,6 +90,8 @@ class KeyspaceStatus:
     control: Control
     tables: list[TableStatus]
     last_command: LastCommand | None
+    events: list[LoggedEvent]  # the latest few
+    stalls: list[LoggedEvent]  # of the command that is running
     spent: Spent
     last_run: RunRecord | None
     raised_capacity: list[str]  # a sentence for each table whose capacity has not been restored yet
@@ -104,6 +118,12 @@ class KeyspaceStatus:
     def last_error(self) -> str | None:
         if not (last := self.last_command) or self.progress:
             return None
+        # A command that cannot reach a cluster ends before it takes the journal, so only its event tells of it.
+        event = self.events[-1] if self.events else None
+        if event and event["event"] == EventKind.FAILED and event["time"] >= iso_time(last.ended_at or last.began_at):
+            is_on_record = last.error and event["command"] in ("run", last.name.split()[0])
+            if not is_on_record:
+                return f"At {event['time']}, {event['message']}"
         if last.ended_at is None:
             return f"`{last.name}`, begun at {iso_time(last.began_at)}, was killed, or its machine went down."
         return last.error and f"`{last.name}` ended at {iso_time(last.ended_at)}: {last.error}"
@@ -119,6 +139,7 @@ class KeyspaceStatus:
 @dataclass(frozen=True)
 class StatusResult:
     keyspaces: list[KeyspaceStatus]
+    reports: Sequence[Path] = ()
     exit_code = ExitCode.CLEAN
 
     def to_json(self) -> dict[str, Any]:
@@ -133,6 +154,8 @@ class StatusResult:
                 "last_error": each.last_error,
                 "current_as_of": each.current_as_of and iso_time(each.current_as_of),
                 "cutover_at": each.cutover_at and iso_time(each.cutover_at),
+                "stalls": each.stalls,
+                "events": each.events,
                 "spent": asdict(each.spent),
                 "steps": [{"name": step, "exit_code": code} for step, code in each.steps.items()],
                 "raised_capacity": each.raised_capacity,
@@ -159,4 +182,4 @@ class StatusResult:
             for keyspace in self.keyspaces
             for each in keyspace.tables
         ]
-        return {"keyspaces": keyspaces, "tables": tables}
+        return {"keyspaces": keyspaces, "tables": tables, "reports": list(self.reports)}

@@ -169,7 +169,7 @@ class Migration:
         """Returns a new migration of class `kind` that covers only these tables, and shares this one's connections."""
         playbook = self.playbook.model_copy(update={"only_tables": names})
         narrowed = kind(playbook, self.workspace, self._prompt, self.notify)
-        narrowed.events = self.events
+        narrowed.events, narrowed.watchers = self.events, self.watchers
         vars(narrowed).update({name: each for name, each in vars(self).items() if isinstance(each, Session)})
         return narrowed
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from migrate import clock
 from migrate.capacity.record import unrestored_capacity
 from migrate.errors import InputError
+from migrate.monitoring.event_log import open_stalls, read_events
 from migrate.plan.table_plan import TablePlan
 from migrate.results.status import KeyspaceStatus, StatusResult, TableStatus
 from migrate.state import live
@@ -19,6 +20,7 @@ from migrate.state.spent import read_spent
 from migrate.state.units import COPY, Task
 
 _FRESH_SECONDS = 30
+_RECENT_EVENTS = 10
 
 
 def status(directory: Path | Workspace, keyspace: str | None = None) -> StatusResult:
@@ -82,12 +84,17 @@ def keyspace_status(workspace: Workspace, keyspace: str, plans: Sequence[TablePl
         follow = _follow_status(journal, last_command if progress else None)
         freeze = read_freeze(journal) if not (progress and last_command and last_command.name == "cutover") else None
         open_freeze = freeze.advice(journal) if freeze else None
+    events = read_events(workspace, keyspace)
+    # The journal names the step that `run` is at, and an event names the command.
+    running = {"run", last_command.name.split()[0]} if progress and last_command else set()
     return KeyspaceStatus(
         keyspace,
         progress,
         live.read_control(folder) if progress else Control(),
         sorted(tables, key=lambda table: (table.base_table or table.name, table.base_table is not None, table.name)),
         last_command,
+        events[-_RECENT_EVENTS:],
+        open_stalls(events, running),
         read_spent(folder),
         last_run,
         raised,

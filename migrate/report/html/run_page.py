@@ -1,4 +1,5 @@
-"""The report that a run leaves. It is made to be passed around, so it holds counts and names, and no key or value."""
+"""The report that `run` and `--report` leave. It is made to be passed around, so it holds counts and names, and no key
+or value."""
 
 import time
 from collections import Counter
@@ -22,45 +23,62 @@ from migrate.verify.compare import KINDS
 _TONES: dict[int | None, str] = {None: "", ExitCode.CLEAN: "clear", ExitCode.NEEDS_ATTENTION: "warning"}
 
 
+_OUTCOMES: dict[int, tuple[str, str]] = {
+    ExitCode.CLEAN: ("clear", "Finished {}"),
+    ExitCode.NEEDS_ATTENTION: ("warning", "Finished {}, which needs attention"),
+    ExitCode.INTERRUPTED: ("warning", "Interrupted during {}"),
+}
+
+
+class EndedCommand(NamedTuple):
+    name: str
+    exit_code: int
+
+
 @dataclass(frozen=True)
 class Account:
-    playbook: Playbook
+    """It covers a `run` if it has a `result`, one `command` if it has that, and otherwise only the saved state."""
+
+    playbook: Playbook | None
     target: str | None
-    result: RunResult
+    result: RunResult | None
     error: BaseException | None  # that ended the run
     status: KeyspaceStatus
     timeline: ThroughputHistory
-    prices: Prices
+    prices: Prices | None
     changes: list[ApplicationChange]
+    command: EndedCommand | None = None
 
 
 class Verdict(NamedTuple):
     tone: str
     title: str
     detail: str
-    exit_code: ExitCode
+    exit_code: int | None
 
 
 def render_run(account: Account) -> str:
     result, tables, ended = account.result, account.status.tables, time.time()
     began, rates = account.timeline.began_at, account.timeline.rates()
-    spans = {step: (at - began, result.ended_at.get(step, ended) - began) for step, at in result.began_at.items()}
+    spans = {account.command.name: (0.0, ended - began)} if account.command else {}
+    if result:
+        spans = {step: (at - began, result.ended_at.get(step, ended) - began) for step, at in result.began_at.items()}
     verified = [each.verified for each in tables if each.verified]
     return (
         environment()
         .get_template("run.html")
         .render(
             **vars(account),
-            verdict=_verdict(account),
-            tones={step: _TONES.get(result.codes.get(step), "blocker") for step in result.steps},
+            verdict=_verdict_on_run(account, result) if result else _verdict_on_state(account),
+            tones={step: _TONES.get(result.codes.get(step), "blocker") for step in result.steps} if result else {},
             spans=spans,
             writes=throughput(rates, "write_units", spans),
             reads=throughput(rates, "rows", spans),
             copied=sum((each.copy.counts for each in tables), Counter[str]()),
             differences=sum(each[kind] for each in verified for kind in KINDS),
             verified_tables=sum(each["complete"] for each in verified),
-            synced=result.results.get(Step.SYNC),
-            unchecked=_unchecked(result),
+            synced=result and result.results.get(Step.SYNC),
+            unchecked=_unchecked(result) if result else [],
             began=began,
             ended=ended,
             release=version("keyspaces-migrate"),
@@ -70,11 +88,23 @@ def render_run(account: Account) -> str:
     )
 
 
-def _verdict(account: Account) -> Verdict:
+def _verdict_on_state(account: Account) -> Verdict:
+    if command := account.command:
+        tone, title = _OUTCOMES.get(command.exit_code, ("blocker", "Could not finish {}"))
+        detail = "The command's output has its result. The tables below show the whole migration."
+        return Verdict(tone, title.format(command.name), detail, command.exit_code)
+    status = account.status
+    if status.last_error or status.stalls or any(each.record.problem for each in status.tables):
+        return Verdict("warning", "Needs attention", "The output of `status` gives the cause.", None)
+    title = "Running" if status.progress else "Nothing is running"
+    return Verdict("", title, "This is the saved state of the migration. No cluster was asked.", None)
+
+
+def _verdict_on_run(account: Account, result: RunResult) -> Verdict:
     """An error met while rows move is left to the command's output, since it can name one."""
-    result, error = account.result, account.error
+    error = account.error
     last = next(reversed(result.began_at), result.steps[0])
-    said = without_secrets(account.playbook.conceal(str(error)))
+    said = without_secrets(account.playbook.conceal(str(error)) if account.playbook else str(error))
     match error:
         case PausedError():
             return Verdict("warning", f"Paused during {last}", said, error.exit_code)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from migrate.results.run import FailedRun, OnKeyspaceStep, ParallelRunResult, Ru
 from migrate.state.directory import Workspace, state_folder
 from migrate.state.live import Progress, read_control
 from migrate.steps.context import Migration
+from migrate.steps.monitor import Ending
 from migrate.steps.run import check_before_running, run_steps
 from migrate.steps.run.drift import refuse_drift
 from migrate.steps.run.dry_run import dry_runs
@@ -39,13 +40,20 @@ def run_in_parallel(
     notify: Callable[[str], None] = lambda _: None,
     watch: Callable[[Progress | None], None] = lambda _: None,
     on_step: OnKeyspaceStep = lambda *_: None,
+    monitor: Callable[[Migration], AbstractContextManager[Ending]] | None = None,
 ) -> ParallelRunResult:
-    """A mistake in any playbook stops them all before they start. After that, a failure stops only its own run."""
+    """A mistake in any playbook stops them all before they start. After that, a failure stops only its own run.
+
+    `monitor` is entered for each migration, and left as soon as that one's run has ended.
+    """
     _refuse_repeats(playbooks)
     approved = load_plan(plan) if plan and not dry_run else None
     shared = _SharedState(SharedBudget(write_units) if write_units else None, notify, watch, on_step)
     threads = [_RunThread(shared, playbook, directory, prompt) for playbook in playbooks]
     with interrupt_on_signals(), ExitStack() as stack:
+        for thread in threads:
+            if monitor:
+                thread.ending = stack.enter_context(thread.monitoring).enter_context(monitor(thread.migration))
         migrations = [stack.enter_context(thread.migration) for thread in threads]
         for migration in migrations:
             check_before_running(migration)
@@ -112,6 +120,7 @@ class _RunThread:
         self._shared = shared
         self._name = playbook.keyspace
         self._demand = DemandEstimate()
+        self.monitoring, self.ending = ExitStack(), Ending()
         ask = (lambda question: prompt(f"{self._name}: {question}")) if prompt else None
         self.migration = Migration(playbook, directory, ask, self._notify, self._watch, self._budget_share, shared.stop)
 
@@ -121,9 +130,10 @@ class _RunThread:
 
         def run() -> None:
             try:
-                with slots, self.migration:
+                with self.monitoring, slots, self.migration:
                     self._stop_if_asked()
                     result = run_steps(self.migration, again, plan, self._on_step, alone=False)
+                    self.ending.exit_code = result.exit_code
                 outcome.set_result(result)
             except MigrateError as error:
                 if not isinstance(error, StoppedError):

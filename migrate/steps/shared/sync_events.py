@@ -1,0 +1,23 @@
+"""Turns each pass of a continuous `sync` into events and gauges."""
+
+from migrate.formatting import duration
+from migrate.monitoring.events import EventStream
+from migrate.results.sync import SyncResult
+
+
+def announce_pass(events: EventStream, result: SyncResult) -> None:
+    """A few rows that were still changing do not take back a `ready`, or a busy table would repeat it endlessly."""
+    for table in result.tables:
+        for cause, is_stalled, why in (
+            ("pass_failed", bool(table.errors), "its last pass could not finish"),
+            ("held", table.held, "its changes are held back until a person confirms them"),
+        ):
+            if is_stalled:
+                events.stalled(cause, f"{table.name} is falling behind, because {why}.", table=table.name)
+            else:
+                events.recovered(cause, f"{table.name} is being synced again.", table=table.name)
+    if result.current:
+        events.set_gauges(lag_seconds=result.seconds, predicted_freeze_seconds=result.freeze_seconds)
+        events.ready(f"A cut-over can begin. Its write freeze should take about {duration(result.freeze_seconds)}.")
+    elif result.not_covered or any(table.errors or table.held for table in result.tables):
+        events.set_gauges(ready=False, predicted_freeze_seconds=None)
