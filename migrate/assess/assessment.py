@@ -13,6 +13,7 @@ from migrate.assess.costs import MonthlyCost, OneOffCost, RegionOrders, summed
 from migrate.assess.figure import Figure, total
 from migrate.assess.footprint import replication_factors
 from migrate.assess.table_estimate import TableEstimate
+from migrate.assess.traffic.rates import MeasuredRates
 from migrate.assess.usage_findings import usage_findings
 from migrate.assess.write_freeze import ReadLimits, WriteFreeze, source_scan_seconds, write_freeze
 from migrate.config.choices import AddRegions, Mode
@@ -61,6 +62,7 @@ class Assessment:
     # The findings on rows and traffic as they are today. It is set when the estimates already assume the suggested
     # fixes.
     before_remedies: Sequence[Finding] | None = None
+    rates: MeasuredRates | None = None  # the estimates include them
     target_regions: tuple[str, ...] = ()  # the playbook's `regions`
     add_regions: AddRegions = AddRegions.BEFORE_COPY
 
@@ -164,10 +166,16 @@ class Assessment:
     def quota_requests(self) -> list[QuotaRequest]:
         return quota_requests(self.estimates, self.schema, self.account.quotas)
 
+    @property
+    def peak_requests(self) -> float | None:
+        """The most requests a second, as stated or else as measured."""
+        stated, measured = self.workload.peak_requests_per_second, self.rates.peak_requests if self.rates else None
+        return max(measured, self.total("requests").value) if stated is None and measured else stated
+
     @cached_property
     def connections(self) -> ConnectionPlan | None:
-        """The connections needed for the stated peak rate, or else for the average rates that are known."""
-        rate = self.workload.peak_requests_per_second
+        """The connections needed for the peak rate, or else for the average rates that are known."""
+        rate = self.peak_requests
         if rate is None:
             rate = self.total("requests").value or None
         return None if rate is None else plan_connections(rate, self.account.peers)

@@ -70,6 +70,11 @@ def monthly(estimate: TableEstimate, prices: Prices) -> MonthlyCost:
     return _priced(prices, estimate.write_units, estimate.read_units, estimate.stored_bytes, estimate.ttl_deletes)
 
 
+def monthly_requests(prices: Prices, write_units: float, read_units: float) -> float:
+    """Return what this many units a second cost on demand."""
+    return _priced(prices, Figure(write_units), Figure(read_units), ZERO, ZERO).on_demand.value
+
+
 def one_off(estimate: TableEstimate, prices: Prices) -> OneOffCost:
     units = estimate.backfill_write_units
     return OneOffCost(

@@ -19,15 +19,13 @@ def usage_findings(estimate: TableEstimate, costs: MonthlyCost, context: Context
 
 def _traffic(estimate: TableEstimate) -> Iterator[object]:
     table, workload, buckets = estimate.table, estimate.workload, estimate.buckets
-    yield usage.Traffic(table, estimate.write_units.value, estimate.read_units.value)
+    writes, reads = estimate.hottest_key_units
+    yield usage.Traffic(table, *estimate.peak_units)
     yield usage.BusiestKey(
-        table,
-        (workload.hottest_key_writes_per_second or 0) * estimate.write_units_per_row.value / buckets,
-        (workload.hottest_key_reads_per_second or 0) * estimate.read_units_per_read.value / buckets,
-        buckets=buckets,
-        reads_fan_out=estimate.reads_fan_out,
+        table, writes / buckets, reads / buckets, buckets=buckets, reads_fan_out=estimate.reads_fan_out
     )
-    if workload.hottest_key_writes_per_second is None and estimate.sample and estimate.sample.hot_keys:
+    is_known = workload.hottest_key_writes_per_second is not None or estimate.rates.hottest_key_write_units
+    if not is_known and estimate.sample and estimate.sample.hot_keys:
         hottest = estimate.sample.hot_keys[0]
         yield usage.BusiestKey(table, hottest.write_units_per_second, key=hottest.key, buckets=buckets)
 

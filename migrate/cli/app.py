@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from migrate.cli.assess import SeveralValues, assess
-from migrate.cli.audit import audit
+from migrate.cli.audit import SeveralLogs, audit
 from migrate.cli.check import check
 from migrate.cli.conformance import conformance
 from migrate.cli.copy import copy
@@ -22,6 +22,7 @@ from migrate.cli.playbook_schema import playbook_schema
 from migrate.cli.protect import protect
 from migrate.cli.prune import prune
 from migrate.cli.rehearse import rehearse
+from migrate.cli.replay import replay
 from migrate.cli.reset import reset
 from migrate.cli.run import run
 from migrate.cli.sample import sample
@@ -45,7 +46,7 @@ app = typer.Typer(
 app.command(cls=SeveralValues)(assess)
 app.command()(demo)
 app.command()(sample)
-app.command()(audit)
+app.command(cls=SeveralLogs)(audit)
 app.command()(check)
 app.command()(create)
 app.command()(copy)
@@ -61,6 +62,7 @@ app.command()(pace)
 app.command()(reset)
 app.command()(prune)
 app.command()(rehearse)
+app.command()(replay)
 app.command()(conformance)
 app.command()(playbook_schema)
 

@@ -8,11 +8,18 @@ from typer.core import TyperCommand
 
 from migrate.cli.options import DEFAULT_DIRECTORY, Directory, Json, Source, finish, password_prompt
 
-_TAKE_SEVERAL = ("--schema", "--tablestats", "--queries")
+QueryLog = Annotated[
+    list[Path] | None, Option("--query-log", metavar="PATH...", help="Full query logs: folders or .cq4 files.")
+]
+ShowValues = Annotated[
+    bool, Option("--show-values", help="Show logged values, such as hot keys. They are hidden otherwise.")
+]
 
 
 class SeveralValues(TyperCommand):
     """Reads `--schema a b`, which is what a shell makes of a glob, as `--schema a --schema b`."""
+
+    flags: tuple[str, ...] = ("--schema", "--tablestats", "--queries", "--query-log")
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spread: list[str] = []
@@ -20,7 +27,7 @@ class SeveralValues(TyperCommand):
         for argument in args:
             if argument.startswith("-"):
                 flag = argument.partition("=")[0]
-            elif flag in _TAKE_SEVERAL and spread[-1] != flag:
+            elif flag in self.flags and spread[-1] != flag:
                 spread.append(flag)
             spread.append(argument)
         return super().parse_args(ctx, spread)
@@ -41,6 +48,15 @@ def assess(
     queries: Annotated[
         list[Path] | None, Option(metavar="PATH...", help="The application's CQL files or source folders.")
     ] = None,
+    query_log: QueryLog = None,
+    show_values: ShowValues = False,
+    observe: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0, max=86_400, help="Count the cluster's requests for this long. Default: 3."),
+    ] = None,
+    playbook: Annotated[
+        Path | None, Option(metavar="FILE", help="Also read the commit logs, as this playbook's `follow` section says.")
+    ] = None,
     target: Annotated[
         str | None, Option(metavar="URL", help="For its Region's prices and the playbooks. It is not contacted.")
     ] = None,
@@ -56,7 +72,8 @@ def assess(
 
     \b
     Example:
-      keyspaces-migrate assess --source cassandra://cass-1 --workload workload.yaml
+      keyspaces-migrate assess --source cassandra://cass-1 --observe 600
+      keyspaces-migrate assess --source cassandra://cass-1 --query-log logs/
       keyspaces-migrate assess --schema schema.cql --tablestats nodes/*.txt --queries src/
     """
     from migrate.report.assess import show_assess
@@ -65,6 +82,18 @@ def assess(
     from migrate.steps.assess import AssessOptions, assess
 
     request = AssessOptions(
-        source, schema or (), keyspace, tablestats or (), workload, queries or (), target, rows, full
+        source,
+        schema or (),
+        keyspace,
+        tablestats or (),
+        workload,
+        queries or (),
+        target,
+        rows,
+        full,
+        query_log or (),
+        observe,
+        show_values,
+        playbook,
     )
     finish(assess(request, workspace, password_prompt(), note, ProgressLine()), show_assess, workspace, as_json=json)

@@ -6,8 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from migrate.cli.assess import QueryLog, SeveralValues, ShowValues
 from migrate.cli.options import DEFAULT_DIRECTORY, Json, Source, finish, password_prompt
 from migrate.errors import InputError
+
+
+class SeveralLogs(SeveralValues):
+    flags = ("--query-log",)  # after any other flag's value, a path is one to audit
 
 
 def audit(
@@ -19,6 +24,8 @@ def audit(
         list[Path] | None, Option(metavar="FILE", help="The schema, as a file or a folder. Repeatable.")
     ] = None,
     source: Source = None,
+    query_log: QueryLog = None,
+    show_values: ShowValues = False,
     keyspace: Annotated[str | None, Option(metavar="NAME", help="The keyspace that the application uses.")] = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Files or folders to leave out, as in .gitignore. Repeatable.")
@@ -35,17 +42,19 @@ def audit(
     """Find the application's CQL that Keyspaces refuses.
 
     Reads scripts, the strings in source code and configuration, and with --source the cluster's prepared statements.
-    With a schema it also finds queries that need an index or a view. Changes nothing.
+    With a schema it also finds queries that need an index or a view. A full query log shows which real requests
+    would be refused, and what they cost. Changes nothing.
 
     \b
     Example:
       keyspaces-migrate audit src/ --schema schema.cql
       keyspaces-migrate audit . --baseline audit-baseline.json --sarif audit.sarif
+      keyspaces-migrate audit --query-log logs/ --schema schema.cql
       keyspaces-migrate audit --source cassandra://cass-1 --keyspace shop
     """
-    if not paths and not source:
+    if not (paths or source or query_log):
         raise InputError(
-            "Name the files or folders to audit, or give --source URL for a cluster's prepared statements."
+            "Name the files or folders to audit, or give --query-log PATH, or --source URL for prepared statements."
         )
     if baseline and write_baseline:
         raise InputError("Give --baseline to use a baseline, or --write-baseline to make one, but not both.")
@@ -75,7 +84,15 @@ def audit(
 
             login = find_login(Endpoint.parse(source), "source", password_prompt())
             session = stack.enter_context(Session(login, "source"))
-        result = audit(paths or [], known, session, keyspace=keyspace, exclude=exclude or ())
+        result = audit(
+            paths or [],
+            known,
+            session,
+            keyspace=keyspace,
+            exclude=exclude or (),
+            query_log=query_log or (),
+            show_values=show_values,
+        )
     if write_baseline and not result.errors:
         baselines.write_baseline(write_baseline, result.findings)
         accepted = baselines.Baseline(write_baseline)

@@ -115,9 +115,9 @@ class ConnectionPool:
             if slot.connection:
                 slot.connection.close()
 
-    async def connection(self, owners: Owners | None = None) -> Connection:
+    async def connection(self, owners: Owners | None = None, *, requests: int = 1) -> Connection:
         """Return one open connection, for requests that must all go through the same coordinator node."""
-        return await self._next_connection(1, owners)
+        return await self._next_connection(requests, owners)
 
     async def placement(self, keyspace: str) -> Placement | None:
         """Return where the keyspace's replicas are, or None if there is no reason or no way to prefer some nodes."""

@@ -67,6 +67,8 @@ class Changes:
     complete_until: float = 0
     problems: list[str] = field(default_factory=list)  # why `complete_until` stands still, each with its remedy
     writes: int = 0  # how many notices were read, with each replica's counted
+    # Each notice's packed key, or the start of one, by table and with repeats. Only a commit log gives these.
+    notices: list[tuple[str, list[bytes]]] = field(default_factory=list, compare=False)
 
 
 class Feed(Protocol):

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from migrate.assess.assessment import Assessment
 from migrate.keyspaces.rules import Severity
 from migrate.plurals import counted
 from migrate.report.changes import show_outlook
 from migrate.report.console import say, table
+from migrate.report.traffic import show_traffic
+from migrate.results.assess import AssessResult
+from migrate.results.assess_application import ApplicationVerdict
 from migrate.results.wording import money, number, period, size
 from migrate.state.directory import Workspace
 
-if TYPE_CHECKING:
-    pass
-
-from migrate.results.assess import AssessResult
-
 _SHOWN_TABLES = 10
 _SHOWN_PER_RULE = 3
+_SHOWN_CHANGES = 5
 _SHOWN_FILES = 8
 _STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "bold yellow"}
 
@@ -26,15 +23,18 @@ _STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "bold yellow"}
 def show_assess(result: AssessResult, workspace: Workspace) -> None:
     assessment = result.assessment
     _show_tables(assessment)
+    if result.traffic:
+        show_traffic(result.traffic)
     _show_findings(result)
     show_outlook(result.outlook)
     severities, monthly, (usual, *_, raised) = assessment.severities, assessment.monthly, assessment.copy_scenarios
     others = f"{counted(severities[Severity.WARNING], 'warning')}, {counted(severities[Severity.INFO], 'note')}"
+    _show_application(result.application)
     say(f"{result.verdict} ({result.extent}; {others}).", "bold")
     if monthly.on_demand.unknown:
         say("  Monthly:      unknown; give --source, --tablestats or --workload")
     elif assessment.total("requests").unknown:
-        say(f"  Monthly:      {money(monthly.on_demand)}, for storage alone; give --workload for the requests")
+        say(f"  Monthly:      {money(monthly.on_demand)}, for storage alone; the request rates are unknown")
     else:
         say(f"  Monthly:      {money(monthly.on_demand)} on demand, {money(monthly.provisioned)} provisioned")
     say(f"  Copy, verify: {money(assessment.one_off.total)}")
@@ -49,7 +49,7 @@ def show_assess(result: AssessResult, workspace: Workspace) -> None:
     say(f"  Copy time:    {period(usual.seconds)}{faster}")
     say(f"  Write freeze: {result.freeze_time}. {result.freeze_basis}")
     if connections := assessment.connections:
-        basis = "" if assessment.workload.peak_requests_per_second else ", for the known average rates and not the peak"
+        basis = "" if assessment.peak_requests else ", for the known average rates and not the peak"
         pool = f"{connections.total:,}, or {connections.per_peer:,} to each of {connections.peers} peers"
         say(f"  Connections:  {pool}{basis}")
     for request in assessment.quota_requests:
@@ -67,6 +67,13 @@ def show_assess(result: AssessResult, workspace: Workspace) -> None:
             "Next, read the report and the fixes in the suggested playbook. `run PLAYBOOK --target URL --dry-run` "
             "tries them."
         )
+
+
+def _show_application(verdict: ApplicationVerdict) -> None:
+    say(f"{verdict.headline}.", "bold red" if verdict.will_run is False else "bold")
+    say(f"  {verdict.detail}")
+    for change in verdict.changes[:_SHOWN_CHANGES]:
+        say(f"  {change.extent}: {change.problem}")
 
 
 def _show_tables(assessment: Assessment) -> None:

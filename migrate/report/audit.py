@@ -7,6 +7,7 @@ from migrate.assess.audit.select_costs import SelectCost
 from migrate.keyspaces.rules import Finding, Severity
 from migrate.plurals import counted, some_of
 from migrate.report.console import say, table
+from migrate.report.traffic import show_traffic
 from migrate.results.audit import AuditResult
 
 _STYLES = {Severity.BLOCKER: "bold red", Severity.WARNING: "yellow", Severity.INFO: "bold"}
@@ -21,6 +22,8 @@ def show_audit(result: AuditResult) -> None:
         _show_rule(findings)
     if result.reads:
         _show_reads(result.reads)
+    if result.traffic:
+        show_traffic(result.traffic)
     for line in (*result.notes, *result.not_seen):
         if line not in result.errors:
             say(line)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,10 @@ from migrate.assess.figure import Figure
 from migrate.errors import ExitCode
 from migrate.keyspaces.rules import Finding, Severity
 from migrate.plurals import counted
+from migrate.results.assess_application import ApplicationVerdict, application_verdict
 from migrate.results.assess_json import assessment_json
 from migrate.results.changes import Outlook
+from migrate.results.traffic import TrafficReport
 from migrate.results.wording import number, period
 
 if TYPE_CHECKING:
@@ -29,12 +32,31 @@ class AssessResult:
     files: list[Path] = field(default_factory=list)  # the files that were written
     kept: list[Path] = field(default_factory=list)  # earlier files that are in use or edited, and so were not replaced
     kept_notes: list[str] = field(default_factory=list)  # for each, why, and where the new suggestion is
+    traffic: TrafficReport | None = None
 
     @property
     def exit_code(self) -> ExitCode:
         if self.errors:
             return ExitCode.INCOMPLETE
-        return ExitCode.NEEDS_ATTENTION if self.assessment.severities[Severity.BLOCKER] else ExitCode.CLEAN
+        is_damaged = self.traffic and self.traffic.summary.is_damaged
+        return (
+            ExitCode.NEEDS_ATTENTION if self.assessment.severities[Severity.BLOCKER] or is_damaged else ExitCode.CLEAN
+        )
+
+    @cached_property
+    def application(self) -> ApplicationVerdict:
+        in_code, statements = (self.audit.findings, self.audit.statements) if self.audit else ([], 0)
+        return application_verdict(self.traffic, in_code, statements, self.outlook, self.assessment.findings)
+
+    @property
+    def blockers_by_remedy(self) -> str:
+        """Say which blockers the suggested playbook takes care of, and which are left to the user."""
+        blockers = [each for each in self.assessment.findings if each.severity is Severity.BLOCKER]
+        left = {(each.rule, each.object) for each in (*self.outlook.unresolved, *self.outlook.acknowledged)}
+        fixed = sum(bool(each.remedies) and (each.rule, each.object) not in left for each in blockers)
+        if not (self.outlook.suggested and fixed):
+            return ""
+        return f"The suggested playbook fixes {'all' if fixed == len(blockers) else f'{fixed:,}'} of them."
 
     @property
     def verdict(self) -> str:
@@ -106,7 +128,12 @@ class AssessResult:
             )
         elif any(sample and sample.hides_expiries and not sample.exact for sample in samples):
             gaps.append("A table also needs `unknown_ttl` if it has a row that is only a key, which a sample can miss.")
-        if not (self.audit and self.audit.statements):
+        gaps += filter(None, (each.stated_conflict for each in self.assessment.estimates))
+        if self.assessment.rates:
+            gaps += self.assessment.rates.notes
+        if self.traffic:
+            gaps += self.traffic.summary.notes
+        elif not (self.audit and self.audit.statements):
             gaps.append("The application's CQL was not checked. `assess --queries PATH` or `audit` does that.")
         elif not self.audit.from_files:
             gaps.append("Only the CQL that is prepared on the cluster now was checked. `--queries PATH` adds the code.")
@@ -124,6 +151,8 @@ class AssessResult:
             **assessment_json(self.assessment),
             **self.outlook.to_json(),
             "verdict": self.verdict,
+            "application": self.application.to_json(),
+            "traffic": self.traffic and self.traffic.to_json(),
             "notes": [*self.unchecked, *self.outlook.notes, *self.assessment.notes, *self.kept_notes],
             "reads": [vars(read) for read in self.audit.reads] if self.audit else [],
             "errors": self.errors,

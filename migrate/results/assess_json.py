@@ -9,6 +9,7 @@ from typing import Any
 from migrate.assess.assessment import Assessment, TableAssessment
 from migrate.assess.costs import MonthlyCost
 from migrate.assess.figure import Figure
+from migrate.assess.table_estimate import TableEstimate
 from migrate.assess.write_freeze import WriteFreeze
 
 
@@ -19,6 +20,7 @@ def assessment_json(assessment: Assessment) -> dict[str, Any]:
         "findings": [finding.to_json() for finding in assessment.findings],
         "tables": [_table(each) for each in assessment.tables if not each.estimate.is_lookup],
         "lookups": [_table(each) for each in assessment.tables if each.estimate.is_lookup],
+        "rates": _rates(assessment),
         "connections": asdict(connections) if connections else {"total": None, "per_peer": None},
         "costs": {
             "prices": assessment.account.price_source,
@@ -39,6 +41,13 @@ def assessment_json(assessment: Assessment) -> dict[str, Any]:
         "freeze": assessment.freeze and _freeze(assessment.freeze),
         "quota_requests": list(map(asdict, assessment.quota_requests)),
     }
+
+
+def _rates(assessment: Assessment) -> dict[str, Any] | None:
+    if (rates := assessment.rates) is None:
+        return None
+    peak = rates.peak_requests and round(rates.peak_requests, 2)
+    return {"source": rates.source, "seconds": round(rates.seconds, 3), "peak_requests_per_second": peak}
 
 
 def _freeze(freeze: WriteFreeze) -> dict[str, Any]:
@@ -63,6 +72,8 @@ def _table(table: TableAssessment) -> dict[str, Any]:
     )
     rates = _figures(
         2,
+        writes_per_second=estimate.writes,
+        reads_per_second=estimate.reads,
         write_units_per_second=estimate.write_units,
         read_units_per_second=estimate.read_units,
         monthly_on_demand=table.monthly.on_demand,
@@ -72,6 +83,7 @@ def _table(table: TableAssessment) -> dict[str, Any]:
         **whole,
         **rates,
         "at_least": whole["at_least"] | rates["at_least"],
+        "peak": _peak(estimate),
         "row_bytes": {
             "mean": estimate.row_bytes and round(estimate.row_bytes, 1),
             **{name: getattr(sizes, name, None) for name in ("p50", "p99", "max", "margin")},
@@ -87,6 +99,17 @@ def _table(table: TableAssessment) -> dict[str, Any]:
             "backfill_write_units": asdict(sample.backfill_write_units),
         },
     }
+
+
+def _peak(estimate: TableEstimate) -> dict[str, float | None] | None:
+    rates, (write_units, read_units) = estimate.rates, estimate.peak_units
+    peaks = {
+        "writes_per_second": rates.peak_writes,
+        "reads_per_second": rates.peak_reads,
+        "write_units_per_second": write_units,
+        "read_units_per_second": None if rates.peak_reads is None else read_units,
+    }
+    return None if rates.peak_writes is None else {name: each and round(each, 2) for name, each in peaks.items()}
 
 
 def _monthly(costs: MonthlyCost) -> dict[str, Any]:

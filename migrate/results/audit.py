@@ -9,6 +9,7 @@ from migrate.assess.audit.select_costs import SelectCost
 from migrate.cql.statements import QualifiedName
 from migrate.errors import ExitCode
 from migrate.keyspaces.rules import Finding, Severity
+from migrate.results.traffic import TrafficReport
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,15 @@ class AuditResult:
     not_seen: list[str] = field(default_factory=list)  # what could still be refused, although there is no finding
     errors: list[str] = field(default_factory=list)  # inputs that were asked for and could not be read
     baseline: BaselineOutcome | None = None  # if one was applied to `findings`
+    traffic: TrafficReport | None = None  # of the query logs, whose findings are in `findings`
 
     @property
     def exit_code(self) -> ExitCode:
         if self.errors:
             return ExitCode.INCOMPLETE
         blocked = any(finding.severity is Severity.BLOCKER for finding in self.findings)
-        return ExitCode.NEEDS_ATTENTION if blocked else ExitCode.CLEAN
+        is_damaged = self.traffic and self.traffic.summary.is_damaged
+        return ExitCode.NEEDS_ATTENTION if blocked or is_damaged else ExitCode.CLEAN
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -40,6 +43,7 @@ class AuditResult:
             "findings": [finding.to_json() for finding in self.findings],
             "reads": [dict(vars(read)) for read in self.reads],
             "notes": self.notes,
+            "traffic": self.traffic and self.traffic.to_json(),
             "coverage": self.coverage.to_json(),
             "not_seen": self.not_seen,
             "errors": self.errors,

@@ -25,10 +25,13 @@ from migrate.assess.sampling.table_sample import TableSample
 from migrate.assess.scope import only_keyspace, table_workloads
 from migrate.assess.suggestion import PlaybookSuggestion
 from migrate.assess.table_estimate import TableInputs
+from migrate.assess.traffic.planned import schema_for_traffic
+from migrate.assess.traffic.rates import MeasuredRates
+from migrate.assess.traffic.summary import TrafficSummary
 from migrate.assess.write_freeze import USUAL_WORKERS, ReadLimits
 from migrate.config.choices import EngineName
 from migrate.config.endpoint import Endpoint
-from migrate.config.playbook import load_playbook
+from migrate.config.playbook import Playbook, load_playbook
 from migrate.config.workload import TableWorkload, Workload, load_workload
 from migrate.cql.catalog import load_schema
 from migrate.cql.schema import Schema
@@ -38,11 +41,12 @@ from migrate.keyspaces.rules import Finding, Quotas, Severity, check_schema
 from migrate.keyspaces.target import TargetKeyspace, target_cql, target_schema
 from migrate.keyspaces.terraform import terraform
 from migrate.plurals import counted, some_of
-from migrate.report.html.page import render_report
+from migrate.report.html.page import is_of_playbook, render_report
 from migrate.results.assess import AssessResult
 from migrate.results.changes import Outlook
+from migrate.results.traffic import TrafficReport
 from migrate.state.directory import Workspace
-from migrate.state.files import atomic_write, file_name
+from migrate.state.files import atomic_write, dated_file, file_name
 
 if TYPE_CHECKING:
     from migrate.cluster.login import Prompt
@@ -69,6 +73,10 @@ class AssessOptions:
     target: str | None = None
     rows: int = 10_000
     full: bool = False
+    query_log: Sequence[Path] = ()
+    observe: float | None = None  # seconds; None takes a short look if nothing else gives the rates, and 0 takes none
+    show_values: bool = False
+    playbook: Path | None = None  # whose `follow` section says how to read the commit logs
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,7 @@ class _SchemaReview:
     suggestions: list[PlaybookSuggestion]  # one for each keyspace, with the remedies for those findings
     workloads: dict[str, TableWorkload]
     audit: AuditResult | None
+    traffic: TrafficSummary | None
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,15 @@ def assess(
         raise InputError("Give either --source URL, to read a cluster, or --schema FILE, to work from files alone.")
     if options.full and not options.source:
         raise InputError("--full measures the rows of a cluster, so it needs --source.")
+    if (options.observe or options.playbook) and not options.source:
+        raise InputError("--observe and --playbook measure the requests of a cluster, so they need --source.")
+    if (options.observe or options.playbook) and options.query_log:
+        raise InputError("--query-log gives the request rates, so leave out --observe and --playbook.")
+    if options.observe is not None and not options.observe >= 0:
+        raise InputError("--observe takes a number of seconds.")
+    following = load_playbook(options.playbook, source=options.source) if options.playbook else None
+    if following and not following.follow:
+        raise InputError(f"{options.playbook} has no `follow` section, which says how to read the nodes' commit logs.")
     workspace = Workspace.of(directory)
     directory = workspace.path
     source, target = _endpoint("--source", options.source), _endpoint("--target", options.target)
@@ -140,7 +158,11 @@ def assess(
     with _connected(source, prompt) if source else nullcontext() as session:
         review = _review_schema(options, workload, account.quotas, session)
         sampler = _SourceSampler(session, source, options, prompt, notify, watch) if session and source else None
-        assessment, errors = _assess_with_remedies(review, sampler, nodetool, account, workload, directory)
+        rates = review.traffic.rates if review.traffic else None
+        # This comes before the sample, whose reads the nodes would count too.
+        if session and not rates and (following or _needs_look(options.observe, review, nodetool)):
+            rates = _observe(session, review.schema, options.observe, following, notify)
+        assessment, errors = _assess_with_remedies(review, rates, sampler, nodetool, account, workload, directory)
 
     suggestions = review.suggestions
     on_target = _on_target(suggestions, account.quotas)
@@ -157,7 +179,7 @@ def assess(
         [finding for each in suggestions for finding in each.unresolved],
         suggested=True,
     )
-    result = AssessResult(assessment, outlook, review.origin, review.audit, errors)
+    result = AssessResult(assessment, outlook, review.origin, review.audit, errors, traffic=_priced(review, assessment))
     _write(result, directory / REPORT, render_report(result))
     in_use = {each.keyspace.name for each in suggestions if is_in_use(workspace, each.keyspace)}
     for name, text in (("target.cql", target_cql(on_target)), ("target.tf", terraform(on_target))):
@@ -174,8 +196,47 @@ def _playbook_path(directory: Path, suggestion: PlaybookSuggestion) -> Path:
     return directory / "playbooks" / f"{file_name(suggestion.keyspace.name)}.yaml"
 
 
+def _needs_look(seconds: float | None, review: _SchemaReview, nodetool: NodetoolOutput) -> bool:
+    """A look of a few seconds is worth less than averages since the nodes started, or than the user's own figures."""
+    if seconds is not None:
+        return seconds > 0
+    stated = (review.workloads.get(table.full_name, TableWorkload()) for table in review.schema.tables())
+    return not nodetool.readings and any(None in (each.writes_per_second, each.reads_per_second) for each in stated)
+
+
+def _observe(
+    session: Session, schema: Schema, seconds: float | None, following: Playbook | None, notify: Callable[[str], None]
+) -> MeasuredRates:
+    """Read the nodes' counts, and then the commit logs if a playbook says how. Each is watched for `seconds`."""
+    from migrate.assess.traffic.observation import SHORT_LOOK_SECONDS, observe
+
+    if following and following.keyspace not in schema.keyspaces:
+        raise InputError(
+            f"{following.where('keyspace')}: {following.keyspace} is not a keyspace that is being assessed."
+        )
+    counts = observe(session, schema, seconds, notify)
+    if not (following and following.follow):
+        return counts
+    from migrate.assess.traffic.written_keys import watch_writes, with_counted_reads
+
+    keyspace = schema.keyspaces[following.keyspace]
+    written = watch_writes(session, keyspace, following.follow, seconds or SHORT_LOOK_SECONDS, notify)
+    return with_counted_reads(written, counts)
+
+
+def _priced(review: _SchemaReview, assessment: Assessment) -> TrafficReport | None:
+    if review.traffic is None:
+        return None
+    per_read = {
+        each.table.full_name: each.read_units_per_read.value / (1 - each.workload.local_one_share / 2)
+        for each in assessment.estimates
+    }
+    return TrafficReport(review.traffic, assessment.account.prices, assessment.account.peers, per_read)
+
+
 def _assess_with_remedies(
     review: _SchemaReview,
+    rates: MeasuredRates | None,
     sampler: _SourceSampler | None,
     nodetool: NodetoolOutput,
     account: AccountProfile,
@@ -191,13 +252,20 @@ def _assess_with_remedies(
     stats, notes = footprints(nodetool, schema, workload, len(sampler.session.members) if sampler else None)
     limits = ReadLimits(needs_extra_scan=_needs_extra_scan(sampler.session) if sampler else None)
     samples: dict[str, TableSample] = {}
+    findings = [
+        *review.findings,
+        *(audit.findings if audit else ()),
+        *(review.traffic.findings if review.traffic else ()),
+    ]
 
     def assessed() -> Assessment:
         plans = [plan for each in suggestions for plan in each.plans]
         with_ttl = {f"{each.keyspace.name}.{name}" for each in suggestions for name in each.ttl_tables}
-        inputs = TableInputs(review.workloads, _usable(samples.values()), stats, with_ttl)
-        findings = [*review.findings, *(audit.findings if audit else ())]
-        return Assessment(schema, inputs.estimates(plans, schema.tables()), account, workload, findings, limits=limits)
+        inputs = TableInputs(
+            review.workloads, _usable(samples.values()), stats, with_ttl, rates.tables if rates else {}
+        )
+        estimates = inputs.estimates(plans, schema.tables())
+        return Assessment(schema, estimates, account, workload, findings, limits=limits, rates=rates)
 
     if sampler:
         for suggestion in suggestions:
@@ -250,7 +318,10 @@ def assess_playbook(migration: Migration, report: Path | None = None) -> AssessR
     )
     outlook = Outlook({plan.name: plan.target for plan in plans}, plans, assessment.acknowledged)
     result = AssessResult(assessment, outlook, _describe(migration.source), None, _errors(sampled))
-    _write(result, report or migration.directory / REPORT, render_report(result))
+    path = report or migration.directory / REPORT
+    if path.is_file() and not is_of_playbook(path):  # `assess` wrote it, and it has what only that command reads
+        path = dated_file(migration.directory / "reports", f"{playbook.keyspace}-assessment", "html")
+    _write(result, path, render_report(result))
     return result
 
 
@@ -284,7 +355,8 @@ def _review_schema(
     options: AssessOptions, workload: Workload, quotas: Quotas, session: Session | None
 ) -> _SchemaReview:
     origin, schema = _read_schema(options, session)
-    audit = _audit(options, schema, quotas, session)
+    # The log has the statements that are prepared and in use, with more about each.
+    audit = _audit(options, schema, quotas, None if options.query_log else session)
     for keyspace in schema.keyspaces.values():
         for name, index in keyspace.indexes.items():
             if audit and index.full_name in audit.range_indexes:
@@ -294,9 +366,29 @@ def _review_schema(
     for suggestion in suggestions:
         suggestion.adopt(findings)
         suggestion.enable_ttl(audit.ttl_writes if audit else ())
+    traffic = _audit_log(options, suggestions, quotas, _coordinators(session) if session else workload.nodes)
+    for suggestion in suggestions:
+        suggestion.enable_ttl(traffic.ttl_writes if traffic else ())
     lookups = (plan.name for each in suggestions for plan in each.plans)
     workloads = table_workloads(workload, schema, options.keyspace, lookups)
-    return _SchemaReview(origin, schema, findings, suggestions, workloads, audit)
+    return _SchemaReview(origin, schema, findings, suggestions, workloads, audit, traffic)
+
+
+def _audit_log(
+    options: AssessOptions, suggestions: Sequence[PlaybookSuggestion], quotas: Quotas, nodes: int | None
+) -> TrafficSummary | None:
+    if not options.query_log:
+        return None
+    from migrate.assess.traffic.auditor import audit_traffic
+    from migrate.assess.traffic.plans import TargetTables
+
+    target = TargetTables(schema_for_traffic(suggestions), quotas, turns_ttl_on=True)
+    return audit_traffic(options.query_log, target, options.keyspace, nodes, options.show_values)
+
+
+def _coordinators(session: Session) -> int:
+    """An application sends its requests to the nodes of one data centre."""
+    return sum(node.data_center == session.data_center for node in session.members)
 
 
 def _read_schema(options: AssessOptions, session: Session | None) -> tuple[str, Schema]:

@@ -11,6 +11,8 @@ from migrate.assess.audit.auditor import KnownSchemas, StatementAuditor, with_ke
 from migrate.assess.audit.baseline import Baseline
 from migrate.assess.audit.causes import merged
 from migrate.assess.audit.sources import StatementSequence, read_paths
+from migrate.assess.traffic.summary import TrafficSummary
+from migrate.cql.catalog import build_schema
 from migrate.cql.schema import Schema
 from migrate.cql.statements import SchemaChange
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS, Quotas
@@ -18,6 +20,7 @@ from migrate.keyspaces.rules import Finding, Severity
 from migrate.keyspaces.rules.application import DriverBatch, PreparedStatement, UncheckedString
 from migrate.plurals import counted, some_of
 from migrate.results.audit import AuditResult
+from migrate.results.traffic import TrafficReport
 
 if TYPE_CHECKING:
     from migrate.cluster.session import Session
@@ -31,8 +34,10 @@ def audit(
     keyspace: str | None = None,
     quotas: Quotas = DEFAULT_QUOTAS,
     exclude: Sequence[str] = (),
+    query_log: Sequence[Path] = (),
+    show_values: bool = False,
 ) -> AuditResult:
-    """Audit files and folders, and the prepared statements on the cluster of `session`.
+    """Audit files and folders, full query logs, and the prepared statements on the cluster of `session`.
 
     `keyspace` is the keyspace that the application uses. Names without a keyspace are taken to be in it, and only its
     prepared statements are checked. `exclude` holds patterns, as in `.gitignore`, of files to leave out.
@@ -45,9 +50,8 @@ def audit(
     found = read_paths(paths, lambda name: given.holding(name) is not None, exclude)
     runs = [with_keyspaces(run, keyspace) for run in found.runs]
     runs.sort(key=lambda run: any(item.file in found.test_files for item in run))  # the first definition stands
-    auditor = StatementAuditor(
-        KnownSchemas(schema, (item for run in runs for item in run if isinstance(item, SchemaChange))), quotas
-    )
+    changes = [item for run in runs for item in run if isinstance(item, SchemaChange)]
+    auditor = StatementAuditor(KnownSchemas(schema, changes), quotas)
     for run in runs:
         auditor.run(run)
     notes, from_files = found.notes, auditor.statements
@@ -63,12 +67,12 @@ def audit(
             auditor.item(statement or UncheckedString(), quotation)
             if statement:
                 auditor.item(PreparedStatement(statement), quotation)
-    if not auditor.statements and not errors:
+    if not auditor.statements and not errors and not query_log:
         notes.append("No CQL was found. What a query builder or a mapper sends shows up only once it is prepared.")
     reads = sorted(auditor.reads, key=lambda read: (read.file or "", read.line or 0))
     findings = (_in_tests(each) if each.file in found.test_files else each for each in auditor.findings)
     ranges_only = frozenset(name for name, exact in auditor.index_uses.items() if not exact)
-    return AuditResult(
+    result = AuditResult(
         auditor.statements,
         merged(sorted(findings, key=_order)),
         reads,
@@ -79,6 +83,24 @@ def audit(
         found.coverage,
         _not_seen(runs, auditor.unused_tables()),
         errors,
+    )
+    if not query_log:
+        return result
+    from migrate.assess.traffic.auditor import audit_traffic
+    from migrate.assess.traffic.plans import TargetTables
+
+    tables = TargetTables(schema or build_schema(changes), quotas)
+    return _with_traffic(result, audit_traffic(query_log, tables, keyspace, show_keys=show_values))
+
+
+def _with_traffic(result: AuditResult, traffic: TrafficSummary) -> AuditResult:
+    return replace(
+        result,
+        statements=result.statements + len(traffic.shapes),
+        findings=sorted([*traffic.findings, *traffic.capacity_findings, *result.findings], key=_order),
+        notes=[*result.notes, *traffic.rates.notes, *traffic.notes],
+        not_seen=["Not seen: whatever the application did not do while it was logged."],
+        traffic=TrafficReport(traffic),
     )
 
 

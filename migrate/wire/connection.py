@@ -36,6 +36,7 @@ class _Burst:
     done: asyncio.Future[dict[int, Frame]]
     deadline: asyncio.TimerHandle
     most_bytes: float
+    arrivals: list[float] | None
     replies: dict[int, Frame] = field(default_factory=dict)
 
 
@@ -106,12 +107,18 @@ class Connection(asyncio.Protocol):
         return (await self.burst(encode, 1, keep_results=True, most_bytes=most_bytes))[0]
 
     async def burst(
-        self, encode: Callable[[int], bytes | memoryview], count: int, *, keep_results: bool, most_bytes: float = inf
+        self,
+        encode: Callable[[int], bytes | memoryview],
+        count: int,
+        *,
+        keep_results: bool,
+        most_bytes: float = inf,
+        arrivals: list[float] | None = None,
     ) -> dict[int, Frame]:
         """Send `count` frames, which `encode` numbers from the stream that it is given.
 
         Returns replies by position: all of them, or only the errors. A request whose reply never came gets an error
-        with the code CONNECTION_LOST.
+        with the code CONNECTION_LOST. `arrivals` gets the monotonic time of each reply, at its position.
         """
         block = await self._free_blocks.get()
         loop = asyncio.get_running_loop()
@@ -119,7 +126,9 @@ class Connection(asyncio.Protocol):
         if not self._bursts:
             self._heard_at = time.monotonic()
         first = block * BURST_REQUESTS
-        burst = _Burst(set(range(first, first + count)), keep_results, loop.create_future(), deadline, most_bytes)
+        burst = _Burst(
+            set(range(first, first + count)), keep_results, loop.create_future(), deadline, most_bytes, arrivals
+        )
         self._bursts[block] = burst
         if self.failure:
             self._fail_bursts()
@@ -222,6 +231,8 @@ class Connection(asyncio.Protocol):
                 if burst is None or stream not in burst.waiting:
                     continue  # it is an event, or the reply to a request that was given up
                 burst.waiting.remove(stream)
+                if burst.arrivals:
+                    burst.arrivals[stream % BURST_REQUESTS] = time.monotonic()
                 if burst.keep_results or fields[3] != _RESULT:
                     burst.replies[stream % BURST_REQUESTS] = Frame(*fields)
                 if not burst.waiting:

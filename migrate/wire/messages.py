@@ -189,6 +189,15 @@ def parse_prepared(frame: Frame) -> Prepared:
     return Prepared(reader.short_bytes(), reader.short_bytes() if frame.version & ~frames.RESPONSE >= 5 else None)
 
 
+def parse_marker_types(frame: Frame) -> list[int]:
+    """Return the protocol's code for the type of each bind marker of a prepared statement, from protocol v4."""
+    reader = _open_result(frame, ResultKind.PREPARED)
+    reader.short_bytes()
+    flags, count = reader.integer(), reader.integer()
+    reader.take(2 * reader.integer())  # the markers that make the partition key
+    return _column_types(reader, count, bool(flags & _GLOBAL_TABLE))
+
+
 def parse_rows(frame: Frame) -> Rows:
     reader = _open_result(frame, ResultKind.ROWS)
     flags, width = reader.integer(), reader.integer()
@@ -200,7 +209,7 @@ def parse_rows(frame: Frame) -> Rows:
     if flags & _METADATA_CHANGED:
         reader.short_bytes()
     if not flags & _NO_METADATA:
-        _skip_columns(reader, width, bool(flags & _GLOBAL_TABLE))
+        _column_types(reader, width, bool(flags & _GLOBAL_TABLE))
     count = reader.integer()
     if count < 0:
         raise MalformedError("a page has a negative number of rows")
@@ -214,14 +223,17 @@ def _open_result(frame: Frame, kind: ResultKind) -> BodyReader:
     return reader
 
 
-def _skip_columns(reader: BodyReader, count: int, one_table: bool) -> None:
+def _column_types(reader: BodyReader, count: int, one_table: bool) -> list[int]:
+    """Read past the description of some columns, and return the code of each one's outermost type."""
+    codes = []
     for index in range(count):
         for _ in range(1 if one_table and index else 3):  # keyspace, table, column
             reader.short_bytes()
-        _skip_type(reader)
+        codes.append(_skip_type(reader))
+    return codes
 
 
-def _skip_type(reader: BodyReader, depth: int = 0) -> None:
+def _skip_type(reader: BodyReader, depth: int = 0) -> int:
     if depth > _DEEPEST_TYPE:
         raise MalformedError(f"a type nests more than {_DEEPEST_TYPE} deep")
     match code := reader.short():
@@ -239,3 +251,4 @@ def _skip_type(reader: BodyReader, depth: int = 0) -> None:
         case 0x31:  # tuple
             for _ in range(reader.short()):
                 _skip_type(reader, depth + 1)
+    return code

@@ -7,6 +7,7 @@ import json
 import signal
 
 from tests.cli.reference import commands
+from tests.querylog.writer import START_MS, record, write_log
 
 
 def test_every_command_runs_from_a_real_start(cli, trip):
@@ -17,6 +18,7 @@ def test_every_command_runs_from_a_real_start(cli, trip):
     ready = json.loads(service.stdout)
     trip.playbook(target=ready["target"], workers=1, steps=["create"])
     (cli.folder / "t.cql").write_text("CREATE TABLE shop.t (k int PRIMARY KEY); SELECT * FROM shop.t WHERE k = 1;")
+    write_log(cli.folder / "t.cq4", [record(START_MS, (f"SELECT * FROM {trip.keyspace}.t", ()))])
 
     def expect(words, *arguments, code=0):
         result = cli(*arguments, env=ready["env"], fresh=True)
@@ -31,6 +33,7 @@ def test_every_command_runs_from_a_real_start(cli, trip):
     expect("1 to create", "create", "trip.yaml", "--dry-run")
     expect("create: clean", "run", "trip.yaml")
     expect("Copied 1 row", "copy", "trip.yaml")
+    expect("1 request sent", "replay", "t.cq4", "--target", ready["target"])
     expect("1 created", "reset", "trip.yaml", "--yes")
     expect("To be put back", "undo", "trip.yaml", "--yes")
     expect("Verified: 1 row", "verify", "trip.yaml", "--repair")

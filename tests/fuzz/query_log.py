@@ -2,7 +2,11 @@
 
 from random import Random
 
+from migrate.assess.traffic.auditor import audit_traffic
+from migrate.assess.traffic.plans import TargetTables
+from migrate.cql.catalog import load_schema
 from migrate.errors import InputError
+from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 from migrate.querylog.requests import text_of
 from migrate.wire.frames import BodyReader
 from tests.fuzz.mutations import mutated
@@ -40,12 +44,6 @@ def decoded(block):
 
 class Target:
     def __init__(self, folder):
-        from migrate.assess.traffic.auditor import audit_traffic
-        from migrate.assess.traffic.plans import TargetTables
-
-        from migrate.cql.catalog import load_schema
-        from migrate.keyspaces.quotas import DEFAULT_QUOTAS
-
         (folder / "schema.cql").write_text(SCHEMA)
         tables = TargetTables(load_schema([folder / "schema.cql"]), DEFAULT_QUOTAS)
         self._file = folder / "log.cq4"

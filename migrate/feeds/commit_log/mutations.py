@@ -60,6 +60,7 @@ class MutationParser:
                 own, layout = records[records[:, 1] == index], self._tables[index]
                 packed = self._keys[: own[-1, 3]].tobytes()
                 keys = [packed[start:end] for start, end in zip(own[:, 2].tolist(), own[:, 3].tolist(), strict=True)]
+                changes.notices.append((layout.name, keys))
                 if own[:, 0].any() or (layout.single_row and layout.clustering):
                     _add_records(layout, own[:, 0].tolist(), keys, changes.tables[layout.name])
                 else:

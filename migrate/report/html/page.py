@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import date
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,6 +14,7 @@ from migrate.assess.connections import PLANNED_REQUESTS
 from migrate.assess.costs import COPY_UTILISATION, HOURS_A_MONTH
 from migrate.assess.figure import Figure, figure
 from migrate.cql.schema import Index, Schema, Table, View
+from migrate.formatting import iso_time
 from migrate.keyspaces.quotas import TARGET_UTILISATION
 from migrate.keyspaces.rules import Finding, Severity, all_rules
 from migrate.plurals import counted
@@ -21,6 +23,14 @@ from migrate.report.html.definitions import before_and_after
 from migrate.results import wording
 from migrate.results.assess import AssessResult
 from migrate.state.files import DISK_BYTES_PER_ROW
+
+_OF_PLAYBOOK = '<meta name="assessed" content="playbook">'
+
+
+def is_of_playbook(report: Path) -> bool:
+    """Whether a report was written as a step of a playbook, and not by the `assess` command."""
+    with report.open("rb") as file:
+        return _OF_PLAYBOOK.encode() in file.read(1_000)
 
 
 def render_report(result: AssessResult) -> str:
@@ -52,6 +62,7 @@ def render_report(result: AssessResult) -> str:
             findings_of=findings,
             statuses={table.name: _status(targets.get(table.name), findings[table.name]) for table in tables},
             definitions=definitions,
+            mark=Markup("" if result.outlook.suggested else _OF_PLAYBOOK),
             today=date.today(),
         )
     )
@@ -103,7 +114,10 @@ def environment() -> Environment:
     )
     formatters = {"money": wording.money, "number": wording.number, "size": wording.size, "period": wording.period}
     shared.filters.update(
-        {name: _figure_filter(format_value) for name, format_value in formatters.items()}, counted=counted, prose=_prose
+        {name: _figure_filter(format_value) for name, format_value in formatters.items()},
+        counted=counted,
+        iso_time=iso_time,
+        prose=_prose,
     )
     shared.globals.update(
         words=formatters,
