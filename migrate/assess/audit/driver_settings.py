@@ -14,7 +14,7 @@ _LEVEL = re.compile(
     r"""(?: (?:consistency(?:_?level)?|consistencies|gocql)(?:\.|::) | (?:cass_|::)consistency_
           | (?P<applied>(?-i:\b(?:params\w?|defQueryParams|setConsistency)\ (?=[A-Z][a-z])))
           | consistency[\w.-]{0,40} (?: ["']? [ \t]* (?:=>|[:=(>]|value=) [ \t]* (?:\$\{[\w.]+:-?)?
-                                     | ["'] (?:,|\)?\ (?:or|\|\||\?\?)) \ ? (?=["'])
+                                     | ["']? (?:,|\)?\ (?:or|\|\||\?\?)) \ ? (?=["'])
                                      | (?:(?!consistency|\n\n)[^;]){0,120}? \bdefault \ ?[:=(]\ ? (?=[:"']) )
             (?P<quote>[:"'])? )
         (?P<level>(?:(?:local|each)[_-]?)?(?:quorum|serial|one)|all|any|two|three) \b (?![.(_-])""",
@@ -45,7 +45,7 @@ _SESSION = re.compile(
 )
 _DRIVER = re.compile(r"(?i)cassandra|cql|datastax|scylla|cluster|session")
 _OTHER_SETTING = re.compile(r"(?i)kafka|producer|parquet|internode|sstable|commitlog|http|grpc|mqtt")
-_NOT_A_CHOICE = re.compile(r"(?i)\b(?:import|case|when|assert\w*|equals|use|using)\b|[=!]=|\bis\s")
+_NOT_A_CHOICE = re.compile(r"(?i)\b(?:import|case|when|assert\w*|equals|use|using|graph_?options)\b|[=!]=|\bis\s")
 _WRITES = re.compile(r"(?i)write|output|insert|update|delete|batch")
 _READS = re.compile(r"(?i)(?<!th)read|select|input")
 _FOR_A_SESSION = re.compile(

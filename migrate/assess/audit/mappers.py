@@ -5,9 +5,11 @@ Each call is turned into the shortest CQL that shows what it does, so that the r
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from migrate.assess.audit.placeholders import HOLE, read_string
+from migrate.assess.audit.spring_data import SpringDataCalls
 from migrate.cql.schema import Located
 from migrate.cql.syntax.lexer import CqlText
 from migrate.keyspaces.rules.application import UncheckedString, Unseen
@@ -92,42 +94,35 @@ _LIBRARIES = (
 _ARGUMENTS = (
     r"""(?:(?:[\w."]+|\w+\(\)),\s*)?(?:value\s*=\s*)?(?:["'](?P<text>[\w.]+)["']|(?:\w+\.)*(?P<name>\w+))\s*[)\n]"""
 )
-_REPOSITORY = re.compile(r"\binterface\s+(\w+)[^{;]{0,200}?\b(\w*Repository)<\s*(\w+)")
-_ENTITY = re.compile(r"""@Table\b(?:\(\s*(?:value\s*=\s*)?"(\w+)")?(?s:.{0,500}?)\b(?:class|record)\s+(\w+)""")
 _MODEL = re.compile(r"""\bclass (\w+)\([\w.]*Model\):(?:(?:\n[ \t].*|\n){0,30}?__table_name__ = ["'](\w+))?""")
-_DERIVED = {r"count\w*By": _COUNT, r"(?:delete|remove)\w*By\w+In(?=\(|And)": _DELETE_IN}
-_TEMPLATE = r"(?:Reactive|Async)?Cassandra(?:Admin)?(?:Template|Operations)"
 
 
 class MapperCalls:
     """Learns a project's repositories and models from all its files, and then finds the calls in each."""
 
     def __init__(self) -> None:
-        self._entities: dict[str, str] = {}  # the table of each class that Spring Data maps to Cassandra
-        self._models: dict[str, str] = {}  # the same for cqlengine
-        self._repositories: dict[str, tuple[str, str]] = {}  # the parent and the entity of each Spring Data repository
+        self._spring = SpringDataCalls()
+        self._models: dict[str, str] = {}  # the table of each of cqlengine's models
         self._ecto_adapters: set[str] = set()
 
-    def learn(self, code: str) -> None:
+    def learn(self, path: Path, code: str) -> None:
+        self._spring.learn(path, code)
         if "Ecto.Repo" in code:
             self._ecto_adapters.update(re.findall(r"adapter: [\w.]+", code))
-        if "springframework.data" in code:
-            self._repositories |= {name: (parent, entity) for name, parent, entity in _REPOSITORY.findall(code)}
-        if "springframework.data.cassandra" in code:
-            self._entities |= {name: table or name.lower() for table, name in _ENTITY.findall(code)}
         if "cqlengine" in code:
             for name, table in _MODEL.findall(code):
                 self._models[name] = table or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
     def may_be_in(self, code: str) -> bool:
         """A fast check that lets most files skip the slow lexer."""
-        names = (*self._models, *self._repository_tables())
-        return bool(self._libraries(code)) or any(name in code for name in names)
+        has_model = ".count()" in code and any(name in code for name in self._models)
+        return has_model or bool(self._libraries(code)) or self._spring.may_be_in(code)
 
     def found_in(self, code: CqlText, constants: Mapping[str, str]) -> Iterator[Located]:
         """Yield a statement for each refused call in `code`, from which comments have already been removed."""
         used = self._libraries(code.text)
-        for match, cql, table in (*_library_calls(code.text, used, constants), *self._object_calls(code.text)):
+        calls = [*_library_calls(code.text, used, constants), *self._model_calls(code.text)]
+        for match, cql, table in (*calls, *self._spring.found_in(Path(code.file or ""), code.text)):
             text = cql.format(table=table, x=HOLE, function=match.groupdict().get("function"))
             if reading := read_string(text, code.file or "", code.line_at(match.start())):
                 yield from reading.statements
@@ -139,35 +134,10 @@ class MapperCalls:
             code = _EXANDRA
         return [library for library in _LIBRARIES if any(mark in code for mark in library.marks)]
 
-    def _repository_tables(self) -> dict[str, str]:
-        return {
-            name: self._entities.get(entity, entity.lower())
-            for name, (parent, entity) in self._repositories.items()
-            if "Cassandra" in parent or (entity in self._entities and not parent.startswith(("Jpa", "Mongo")))
-        }
-
-    def _object_calls(self, code: str) -> Iterator[tuple[re.Match[str], str, str]]:
-        """The calls on a repository, a template or a model, whose class says that they are for Cassandra."""
-        for kind, table in self._repository_tables().items():
-            for match in _calls_on(code, kind, r"(?:\.(deleteAll|count)\(\s*\)|::(count)\b)"):
-                yield match, _TRUNCATE if match[1] == "deleteAll" else _COUNT, table
-            if re.search(rf"\binterface\s+{kind}\b", code):
-                for pattern, cql in _DERIVED.items():
-                    for match in re.finditer(rf"(?<![\w.]){pattern}\w*\(", code):
-                        if "Query(" not in re.split(r";|\{|\bfun (?!$)", code[: match.start()][-600:])[-1]:
-                            yield match, cql, table
-        for match in _calls_on(code, _TEMPLATE, r"\.(truncate|count)\((?:[^;\n]*?(\w+)(?:\.|::)class)?"):
-            entity = match[2] or HOLE
-            yield match, _TRUNCATE if match[1] == "truncate" else _COUNT, self._entities.get(entity, entity.lower())
+    def _model_calls(self, code: str) -> Iterator[tuple[re.Match[str], str, str]]:
         for model, table in self._models.items():
             for match in re.finditer(rf"\b{model}\.(?:objects|all|filter)\b{_CHAIN}\.count\(\)", code):
                 yield match, _COUNT, table
-
-
-def _calls_on(code: str, kind: str, call: str) -> Iterator[re.Match[str]]:
-    """Find a call on each variable that is declared as `Kind name` or as `name: Kind`."""
-    names = {first or second for first, second in re.findall(rf"\b{kind}\s+(\w+)|\b(\w+)\s*:\s*{kind}\b", code)}
-    return re.finditer(rf"\b(?:{'|'.join(names)})\s*{call}", code) if names else iter(())
 
 
 def _library_calls(
@@ -183,8 +153,8 @@ def _library_calls(
 def _table_of(call: re.Match[str], tables: list[re.Match[str]], constants: Mapping[str, str]) -> str:
     """Return the table that is named in the same chain of calls, or else the only one that the file declares."""
     for each in tables:
-        between = call.string[min(each.start(), call.start()) : max(each.start(), call.start())]
+        start, end = sorted((each.start(), call.start()))
         is_declaration = len(tables) == 1 and not each[0][0].islower()
-        if is_declaration or (len(between) < 600 and not re.search(r";|(?<!\.)\n(?!\s*\.)", between)):
+        if is_declaration or (end - start < 600 and not re.search(r";|(?<!\.)\n(?!\s*\.)", call.string[start:end])):
             return each["text"] or constants.get(each["name"], HOLE)
     return HOLE

@@ -60,7 +60,7 @@ class ProjectScanner:
                 with suppress(InputError):  # reported when the file is scanned
                     code = read_source(file.path)
                     constants.learn(file.path, code)
-                    self._mappers.learn(code)
+                    self._mappers.learn(file.path, code)
                     if not file.is_test and (names := _AGGREGATE.findall(code)):
                         self._aggregates[file.path.stem] = {name.lower() for name in names}
         self._constants = constants.values()
@@ -104,6 +104,8 @@ class ProjectScanner:
     def _scan_code(self, file: AuditedFile, text: str, language: Language) -> ScannedFile:
         if language.is_configuration and is_changelog(text):
             return ScannedFile(file, dialect.evidence_in_script(file.name, text), script=text)
+        if language.name == "json" and file.is_test:  # recorded data, such as traces that quote statements
+            return ScannedFile(file, unread=Unread.NOT_CODE)
         if language.name == "javascript" and not file.is_named and len(text) > _MINIFIED_LINE * (text.count("\n") + 10):
             return ScannedFile(file, unread=Unread.SKIPPED)
         has_settings = may_hold_settings(text)

@@ -10,10 +10,11 @@ from migrate.keyspaces.rules.application import UncheckedString
 _TAG = "\x01"  # where a tag such as `{% if x %}` stood
 _PART = re.compile(
     r"""(?P<kept>\$\$.*?\$\$)
-    | (?P<tag> \{%.*?%\} | \{\#.*?\#\} | <%(?!=|-\s*[\w.]+\s*%>).*?%> | </?\#[^<>]*>
-        | \{\{[-~]?\s*(?:/\*.*?\*/|[\#/^!]|(?:if|else|end|range|with|define)\b|\$\w+\s*:?=)[^{}]*\}\} )
-    | (?P<comment> (?:--|//|\#(?!\{))[^\n]* | /\*.*?\*/ )
-    | (?P<hole> \{\{[-~]?\s*[.$]?[A-Za-z_][^{}:]*\}\} | [$\#%]\{[^{}]*\} | \$\([^()]*\) | \$[A-Za-z_]\w* | <%.*?%>
+    | (?P<tag> \{%(?:(?!\{%).)*?%\} | \{\#(?:(?!\{\#).)*?\#\} | <%(?!=|-\s*[\w.]+\s*%>)(?:(?!<%).)*?%> | </?\#[^<>]*>
+        | \{\{[-~]?\s*(?:[\#/^!]|(?:if|else|end|range|with|define)\b|\$\w+\s*:?=)[^{}]*\}\} )
+    | (?P<comment> (?:--|//|\#(?!\{))[^\n]* | /\*.*?(?:\*/|\Z) )
+    | (?P<hole> \{\{[-~]?\s*[.$]?[A-Za-z_][^{}:]*\}\} | [$\#%]\{[^{}]*\} | \$\([^()]*\) | \$[A-Za-z_]\w*
+        | <%(?:(?!<%).)*?%>
         | <<\w+(?::[^<>]*)?>> | @\w+@ | %\w+% | %(?:\(\w+\))?[sdv] | __[A-Z][A-Z_]*__
         | (?<![\w>])<[\w-]+>(?=[.;]|\s+WITH) | (?<![\w'"]):\w+(?=\.)
         | \{\w*\}(?=[.]) | (?i:(?<=keyspace\s)|(?<=exists\s)|(?<=use\s))\{\w*\} )
@@ -21,7 +22,7 @@ _PART = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_INSIDE_QUOTES = re.compile(r"\{\{[^{}]*\}\}|[$#%]\{[^{}]*\}|\$[A-Za-z_]\w*|<%.*?%>")
+_INSIDE_QUOTES = re.compile(r"\{\{[^{}]*\}\}|[$#%]\{[^{}]*\}|\$[A-Za-z_]\w*|<%[^%]*%>")
 _STATEMENT = re.compile(r"(?:'[^']*'|\$\$.*?\$\$|[^;])++;?|;", re.DOTALL)
 
 
@@ -58,7 +59,8 @@ def _marked(match: re.Match[str]) -> str:
     """Replace a placeholder with HOLE and remove a comment, keeping the line feeds. A tag leaves a mark."""
     if match["quoted"] is not None:
         return _INSIDE_QUOTES.sub(HOLE, match[0])
-    if match["comment"] and re.match(r"(?i)--\s*changeset|/\*\s*Warning", match[0]):  # `read_script` reads these
+    # `read_script` reads these comments, and reports one that is not closed.
+    if match["comment"] and re.match(r"(?is)--\s*changeset|/\*(?:\s*Warning|(?!.*\*/))", match[0]):
         return match[0]
     mark = {"hole": HOLE, "tag": _TAG, "comment": " "}.get(match.lastgroup or "")
     return mark + "\n" * match[0].count("\n") if mark else match[0]

@@ -27,6 +27,7 @@ import pytest
         ("a.js", "new Client({queryOptions: {consistency: types.consistencies.localOne}})", "LOCAL_ONE"),
         ("a.hs", "f = write q (params All ()) -- import Cassandra", "ALL"),
         ("a.ex", "app_env :read_consistency, :app, default: :quorum", "QUORUM"),
+        ("A.java", 'config.withString(DefaultDriverOption.REQUEST_CONSISTENCY, "LOCAL_ONE");', "LOCAL_ONE"),
         ("a.json", '{"Consistency": "Quorum"}', "QUORUM"),
     ],
 )

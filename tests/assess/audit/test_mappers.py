@@ -21,6 +21,9 @@ PROJECTS = {
               users.deleteAll(some); orders.deleteAll(); stream.count(); // users.count();
               users.count(); // HIT aggregate people
             } }""",
+        "sql/Users.java": "import org.springframework.data.jpa.*; interface Users extends JpaRepository<User, Long> {}",
+        "sql/Job.java": "class Job { Users users; void f() { users.deleteAll(); } }",
+        "web/Page.java": "import sql.Users; class Page { Users users; long f() { return users.count(); } }",
         "Admin.kt": """import org.springframework.data.cassandra.core.CassandraOperations
             class Admin(val db: CassandraOperations) {
               fun f() = db.truncate(User::class.java) // HIT truncate people
