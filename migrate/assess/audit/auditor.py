@@ -122,7 +122,9 @@ class StatementAuditor:
         self.statements += 1
         schema = self._schemas.for_statement(statement)
         if isinstance(statement, s.Select) and not is_system_keyspace(statement.table.keyspace or ""):
-            self.reads.append(select_cost(statement, Context(schema).table(statement.table), quotation))
+            cost = select_cost(statement, Context(schema).table(statement.table), quotation)
+            if cost not in self.reads[-1:]:  # the branches of one statement mostly cost the same
+                self.reads.append(cost)
         self._note_needs(statement, Context(schema))
         # The missing clause could be ALLOW FILTERING, or the rest of the key.
         is_whole = (statement.file, statement.line) not in self._partly_known

@@ -162,7 +162,8 @@ def plain_statements(text: str) -> Iterator[int]:
 
 def is_sent(text: ProgramString) -> bool:
     """Whether a string is passed to a function with a name such as `execute` or `prepare`."""
-    return _SENDS.search(text.receiver.rpartition(".")[2]) is not None
+    owner, _, function = text.receiver.rpartition(".")
+    return _SENDS.search(function) is not None or owner.endswith("Statement")
 
 
 def is_sent_elsewhere(text: ProgramString) -> bool:

@@ -54,6 +54,7 @@ _FOR_A_SESSION = re.compile(
     | (?:request|cassandra)\W+consistency(?:[_-]?level)?\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PROFILE = re.compile(r"\b(\w+) = ExecutionProfile\((?:(?!\n\S).)*\Z", re.DOTALL)
 _BRANCH = re.compile(r"\s*(?:case|when)\b")
 # This many levels within this many lines are a list of all levels, and not a choice of one.
 _TABLE_LINES, _TABLE_LEVELS = 6, 5
@@ -144,6 +145,9 @@ def _levels(code: CqlText, is_configuration: bool) -> Iterator[DriverLevel]:
             if not is_configuration and (previous.endswith(("(", "{")) or statement.lstrip().startswith(".")):
                 lead = previous + lead if _FOR_A_SESSION.search(previous) else lead
             lead += match[0]
+            profile = _PROFILE.search(before)
+            if profile and re.search(rf"EXEC_PROFILE_DEFAULT\s*:\s*{profile[1]}\b", code.text):
+                lead += " EXEC_PROFILE_DEFAULT"
             for_reads, for_writes = bool(_READS.search(lead)), bool(_WRITES.search(lead))
             is_default = bool(_FOR_A_SESSION.search(lead)) and not (for_reads or for_writes or "profiles" in lead)
             yield DriverLevel(level, for_writes and not for_reads, is_default, file=code.file, line=line)

@@ -17,6 +17,7 @@ _MOST_TOKENS_AHEAD = 1_000  # how far after a statement its later additions are 
 _MOST_ADDITIONS = 12
 _APPEND = re.compile(r"(?i)append(line)?|concat|push_str|WriteString")
 _PREPARE = re.compile(r"(?i)(?:cass_session_)?prepare(?:_?(?:async|statement|query|n))?")
+_JOIN = re.compile(r"(?i)join|joinToString|mkString|implode")
 _FORMAT = re.compile(r"(?i)format(ted)?|sprintf|fmt")
 _WRAPPER = re.compile(r"(?i)format|sprintf|fmt|dedent|")  # hands its string on to the call around it
 _STRING_METHODS = frozenset({"trimIndent", "trimMargin", "stripMargin", "trim", "strip", "to_string", "to_owned"})
@@ -157,10 +158,21 @@ class _ExpressionReader:
     def _operands(self, start: int, variable: str | None = None) -> Iterator[tuple[int, int]]:
         """Where each part of the expression starts and ends."""
         variable = self._variable_built(start) if variable is None else variable
+        is_item = self._is_in_joined_list(start)
         at: int | None = start
         while at is not None and (end := self._operand_end(at)) > at:
             yield at, end
-            at = self._next_operand(end, variable)
+            at = end + 1 if is_item and self._code(end) == "," else self._next_operand(end, variable)
+
+    def _is_in_joined_list(self, at: int) -> bool:
+        """Whether a token is an item of a list that is joined with white space, as in `" ".join([...])`."""
+        if (opener := self._openers[at]) is None or self._code(at - 1) not in ("(", "[", "{", ","):
+            return False
+        closer = self._closers.get(opener, opener)
+        around = [*range(max(opener - 5, 0), opener + 2), *range(closer, min(closer + 5, len(self._tokens)))]
+        return any(_JOIN.fullmatch(self._code(each)) for each in around) and any(
+            self._kind(each) is CodeTokenKind.STRING and self._tokens[each].text.isspace() for each in around
+        )
 
     def _variable_built(self, start: int) -> str:
         """The `q` of `q = "..."`, `q.append("...")` or `q = new StringBuilder("...")`."""
@@ -243,6 +255,8 @@ class _ExpressionReader:
         line = self._line(operands[0][0])
         for start, end in operands:
             if value := self._value(start, end, branch):
+                if self._code(start - 1) == "," and parts[-1]:  # the next item of a joined list
+                    parts.append(" ")
                 if self._line(start) > line and not _GLUED.match(parts[-1][-1:] + value[0]):
                     parts.append("\n" * (self._line(start) - line))
                     line = self._line(start)

@@ -33,7 +33,9 @@ class Language:
         return self.is_markup or self.name in ("hocon", "toml")
 
 
-_HEREDOC = r"""<<[-~]?["']?(?P<mark>[A-Z_a-z]\w*)["']?[^\n]*(?P<body>\n.*?)\n[ \t]*(?P=mark)\b"""
+_HEREDOC = (
+    r"""<<[-~]?["']?(?P<mark>[A-Z_a-z]\w*)["']?[^\n]{0,200}(?P<body>\n(?:(?!<<[-~"'A-Z]).)*?)\n[ \t]*(?P=mark)\b"""
+)
 # Languages that join strings in their own way, and those that must win where several claim a suffix.
 _SUFFIXES = {
     Language("bash"): ".sh .bash .ksh .zsh",
@@ -52,7 +54,7 @@ _SUFFIXES = {
     Language("lua", ("..",)): ".lua",
     Language("nim", ("&",)): ".nim",
     Language("objective-c"): ".m .mm",
-    Language("ocaml", ("^",), long_string=r"\{(?P<mark>[a-z_]*)\|(?P<body>.*?)\|(?P=mark)\}"): ".ml",
+    Language("ocaml", ("^",), long_string=r"\{(?P<mark>[a-z_]*)\|(?P<body>[^|]*)\|(?P=mark)\}"): ".ml",
     Language("perl", (".",), long_string=_HEREDOC): ".pl .pm .t",
     Language("php", (".",)): ".php .inc",
     Language("properties", is_markup=True): ".properties .ini .cfg .env",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from migrate.assess.audit import dialect
 from migrate.assess.audit.constants import SharedConstants
@@ -28,8 +29,10 @@ _WAIT = re.compile(r"(?i)sleep|(?<!a)wait|poll|delay|timeout\(|system_schema_mcs
 _AGGREGATE = re.compile(
     r"""["'`](?:, ?)?((?i:count|min|max|sum|avg))\((?:["'`]|[^"'`()\n]{1,40}\)(?: (?i:as) \w+)?["'`])"""
 )
+_CQLSH = re.compile(r"""(?s)\bcqlsh\b[^\n]{0,200}?\s(?:-e|--execute)[ =]+(\\?["'])(?P<cql>.{1,5000}?)\1""")
 _MINIFIED_LINE = 500  # no person writes lines of this mean length
-_NO_HINTS, _CASSANDRA = DatabaseHints(False, False), DatabaseHints(True, False)
+_NO_HINTS = DatabaseHints(False, False)
+_CASSANDRA, _OTHER_DATABASE = DatabaseHints(True, False), DatabaseHints(False, True)
 
 
 @dataclass
@@ -54,22 +57,26 @@ class ProjectScanner:
 
     def __init__(self, files: Iterable[AuditedFile]) -> None:
         constants, self._mappers = SharedConstants(), MapperCalls()
-        self._aggregates: dict[str, set[str]] = {}
+        self._aggregates: dict[Path, set[str]] = {}
         for file in files:
             if (language := language_of(file.path)) and not language.is_configuration:
                 with suppress(InputError):  # reported when the file is scanned
                     code = read_source(file.path)
                     constants.learn(file.path, code)
                     self._mappers.learn(file.path, code)
-                    if not file.is_test and (names := _AGGREGATE.findall(code)):
-                        self._aggregates[file.path.stem] = {name.lower() for name in names}
+                    names = [] if file.is_test else _AGGREGATE.findall(code)
+                    if names and dialect.evidence_in(file.name, code) != _OTHER_DATABASE:
+                        self._aggregates[file.path] = {name.lower() for name in names}
         self._constants = constants.values()
         openers = [name for name, text in self._constants.items() if dialect.may_hold_statements(f'"{text}"')]
         self._openers = frozenset(openers)
 
-    def aggregates_in(self, classes: Iterable[str]) -> list[str]:
-        """Return the aggregates whose calls these files have as strings of their own, to be put into a SELECT."""
-        return sorted({name for each in classes for name in self._aggregates.get(each, ())})
+    def aggregates_for(self, path: Path, words: frozenset[str]) -> list[str]:
+        """Return the aggregates that a file, or a class that these words name, has as strings to put into a SELECT."""
+        files = (
+            each for each in self._aggregates if each == path or (each.stem in words and each.suffix == path.suffix)
+        )
+        return sorted({name for each in files for name in self._aggregates[each]})
 
     def scan(self, file: AuditedFile) -> ScannedFile:
         """Raises InputError if the file cannot be read."""
@@ -81,7 +88,7 @@ class ProjectScanner:
             if language := language_of_text(text):
                 return self._scan_code(file, read_source(path), language)
             is_other = not file.is_named and dialect.is_another_cql(text)
-            return ScannedFile(file, DatabaseHints(False, True) if is_other else _CASSANDRA, script=text)
+            return ScannedFile(file, _OTHER_DATABASE if is_other else _CASSANDRA, script=text)
         if is_script(path):
             text = read_source(path)
             return ScannedFile(file, dialect.evidence_in_script(file.name, text), script=text)
@@ -126,6 +133,7 @@ class ProjectScanner:
             scanned.strings = list(texts(tokens, code, language, self._constants, dialect.opens_statement))
             stray = dialect.plain_statements(outside_strings(code.text, lexed))
             scanned.stray_lines = sorted(set(map(code.line_at, stray)))
+        scanned.strings = _with_cqlsh_commands(scanned.strings, code)
         statements = (each.text for each in scanned.strings if not dialect.may_be_english(each))
         scanned.evidence = dialect.evidence_in(file.name, code.text, statements)
         if has_calls:
@@ -137,3 +145,14 @@ class ProjectScanner:
     def _extends_an_opener(self, text: str) -> bool:
         """Whether the code goes on from a constant that starts a statement, as in `INSERT_INTO + TABLE`."""
         return bool(self._openers) and not self._openers.isdisjoint(re.findall(r"\b([A-Z_]{3,}+)\s*\+", text))
+
+
+def _with_cqlsh_commands(strings: list[ProgramString], code: CqlText) -> list[ProgramString]:
+    """Add the statement of each `cqlsh -e '...'` that is inside a longer string, as in a container's command."""
+    lines = {each.line for each in strings}
+    commands = [
+        ProgramString(substituted(match["cql"], {}, ()), line, "execute")
+        for match in _CQLSH.finditer(code.text)
+        if (line := code.line_at(match.start("cql"))) not in lines
+    ]
+    return sorted([*strings, *filter(dialect.opens_statement, commands)], key=lambda each: each.line)

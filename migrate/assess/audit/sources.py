@@ -166,7 +166,7 @@ class _StatementChooser:
             for statement in statements:
                 if isinstance(statement, s.Select) and s.Selector(Identifier(UNRESOLVED)) in statement.selectors:
                     unseen.setdefault(statement.line, Unseen.COLUMNS)
-                    functions = self._scanner.aggregates_in({file.source.path.stem, *text.names})
+                    functions = self._scanner.aggregates_for(file.source.path, text.names)
                     calls = (s.Selector(FunctionCall(name, (Identifier(UNRESOLVED),))) for name in functions)
                     yield replace(statement, selectors=(*statement.selectors, *calls))
                 else:

@@ -3,7 +3,6 @@
 Repositories for every database have the same methods, and often the same names. So each name is traced to its class.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -70,7 +69,8 @@ class SpringDataCalls:
         package = imported[1].replace(".", "/") if imported else "\0"
 
         def closeness(each: _Class) -> tuple[bool, int]:
-            return each.path.parent.as_posix().endswith(package), len(os.path.commonprefix([each.path.parts, user.parts]))
+            shared_folders = set(each.path.parents) & set(user.parents)
+            return each.path.parent.as_posix().endswith(package), len(shared_folders)
 
         return max(self._classes.get(name, ()), key=closeness, default=_Class(user))
 

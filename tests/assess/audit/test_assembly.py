@@ -80,3 +80,23 @@ def test_half_of_a_create_keyspace_is_unchecked_and_not_wrong(audited):
 
 def test_a_statement_that_the_lexer_does_not_see_as_a_string_is_named(audited):
     assert found(audited({"a.rs": "\nlet q = cql!(SELECT count(*) FROM t);"})) == {("unchecked-string", 2)}
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("a.py", 'q = " ".join(["DELETE FROM t", "WHERE k IN ?"])'),
+        ("a.js", 'q = ["DELETE FROM t",\n"WHERE k IN ?"].join("\\n")'),
+        ("A.java", 'String q = String.join(" ", "DELETE FROM t", "WHERE k IN ?");'),
+        ("a.go", 'q := strings.Join([]string{"DELETE FROM t", "WHERE k IN ?"}, " ")'),
+        ("a.yml", """command: sh -c "cqlsh db -e 'DELETE FROM t WHERE k IN (1)'" """),
+        ("a.py", """os.system(f"cqlsh {host} -e 'DELETE FROM t WHERE k IN (1)'")"""),
+    ],
+)
+def test_joined_lists_and_commands(audited, name, code):
+    assert found(audited({name: code})) == {("in-write", 1)}
+
+
+def test_an_aggregate_in_an_unrelated_file_is_not_used(audited):
+    files = {"a/queries.py": 'q = f"SELECT {columns} FROM t"', "b/queries.py": 'total = "count(*)"'}
+    assert audited(files).exit_code == 0

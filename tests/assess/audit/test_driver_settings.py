@@ -28,6 +28,7 @@ import pytest
         ("a.hs", "f = write q (params All ()) -- import Cassandra", "ALL"),
         ("a.ex", "app_env :read_consistency, :app, default: :quorum", "QUORUM"),
         ("A.java", 'config.withString(DefaultDriverOption.REQUEST_CONSISTENCY, "LOCAL_ONE");', "LOCAL_ONE"),
+        ("a.py", "p = ExecutionProfile(consistency_level=ONE)\nprofiles = {EXEC_PROFILE_DEFAULT: p}", "ONE"),
         ("a.json", '{"Consistency": "Quorum"}', "QUORUM"),
     ],
 )
