@@ -48,7 +48,7 @@ class Announcer:
                 events.recovered("table_error", f"{table.name} is being followed again.", table=table.name)
         feed_lag = progress.at - progress.complete_until
         if progress.feed_problems and feed_lag > MOST_LAG_SECONDS + progress.feed_delay:
-            events.stalled("feed", " ".join(["Changes are not being read.", *progress.feed_problems]))
+            events.stalled("feed", "Changes are not being read.", detail=" ".join(progress.feed_problems))
         elif not progress.feed_problems:
             events.recovered("feed", "Changes are being read again.")
         self._update_lag(progress, [held_by] if held_by else list(waits))

@@ -76,7 +76,7 @@ def _load_capacity(migration: Migration, transfer: Transfer) -> Iterator[tuple[T
 
     Yields the transfer with the raised capacity, and a list that afterwards holds what could not be restored.
     """
-    playbook, spending, notify = migration.playbook, migration.spending, migration.notify
+    playbook, spending, notify = migration.playbook, migration.spending, migration.events.notice
     target, journal = transfer.target, transfer.journal
     problems: list[str] = []
     with interrupt_on_signals():
