@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from migrate.cql.quoting import quote_name
 from migrate.cql.values import literal
+from tests.support.long import long
 from tests.support.strategies import cql_types, raw_values
 from tests.support.trips import pick
 
@@ -74,7 +75,9 @@ def expiries(trip, node, table, columns):
 
 
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # the driver's threads do
-@pytest.mark.parametrize(("node", "examples"), [("source", 4), ("source41", 2), ("source311", 2)])
+@pytest.mark.parametrize(
+    ("node", "examples"), [("source", 1), long("source", 4), long("source41", 2), long("source311", 2)]
+)
 def test_whatever_is_written_arrives(trip_from, request, node, examples):
     source, suffixes = request.getfixturevalue(node), count()
 

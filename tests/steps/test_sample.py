@@ -19,6 +19,7 @@ from migrate.rehearsal.local.bulk import write_rows
 from migrate.state.journal import open_journal
 from migrate.steps.context import Migration
 from migrate.steps.sample import sample
+from tests.support.long import long
 
 WIDE = "k int, c int, v blob, PRIMARY KEY (k, c)"
 PICKY = """
@@ -142,9 +143,10 @@ def test_whole_tables_cost_exactly_what_a_copy_is_charged(source, keyspace, take
 
 
 @pytest.mark.timeout(600)
-def test_ten_thousand_rows_estimate_a_copy(source, keyspace, take, metered):
+@pytest.mark.parametrize("even_widths", [(100,), long((1, 10, 100, 1000))], ids=["one width", "every width"])
+def test_ten_thousand_rows_estimate_a_copy(source, keyspace, take, metered, even_widths):
     sizes = random.Random(1)
-    shapes = {f"even{width}": [width] * (130_000 // width) for width in (1, 10, 100, 1000)}
+    shapes = {f"even{width}": [width] * (130_000 // width) for width in even_widths}
     shapes["skewed"] = [max(20_000 // rank, 1) for rank in range(1, 5000)]
 
     def seed(name, widths):
