@@ -1,4 +1,4 @@
-"""The real thing: a standalone cluster with two executors, of which one is killed, and then the driver."""
+"""Real Spark: in local mode, and as a standalone cluster whose executor and driver are killed."""
 
 import os
 import re
@@ -14,16 +14,16 @@ import pytest
 
 from migrate.state.journal import read_journal
 from migrate.state.units import Task
-from tests.support.spark import spark_cluster, spark_home
+from tests.support.spark import configure_spark, spark_cluster, spark_home
 from tests.support.trips import pick
 
 ROWS, COUNTERS, BUDGET = 9000, 300, 250
 
 
-@pytest.mark.timeout(900)
-def test_a_killed_executor_and_a_killed_driver_lose_nothing(trip, rehearse, tmp_path_factory):
+def prepare(trip, rehearse, rows):
+    """Returns the target, and the variables that log in to both sides."""
     trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); CREATE TABLE ks.c (k int PRIMARY KEY, n counter)")
-    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, ?)", [(k, k) for k in range(ROWS)])
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, ?)", [(k, k) for k in range(rows)])
     trip.fill("UPDATE ks.c SET n = n + ? WHERE k = ?", [(k + 1, k) for k in range(COUNTERS)])
     target = rehearse()
     # Each process has a working folder of its own, so only the driver finds a file by this name.
@@ -32,7 +32,21 @@ def test_a_killed_executor_and_a_killed_driver_lose_nothing(trip, rehearse, tmp_
     trip.playbook(source=trip.source.url.replace("//", "//reader@"), target=url, engine="spark", settle_seconds=2)
     logins = target.temporary_credentials(3600) | {"KEYSPACES_MIGRATE_SOURCE_PASSWORD": secrets.token_hex(16)}
     trip("create", env=logins)
+    return target, logins
 
+
+@pytest.mark.timeout(900)
+def test_every_step_runs_under_spark_submit(trip, rehearse, tmp_path_factory):
+    _, logins = prepare(trip, rehearse, 300)
+    folder = tmp_path_factory.mktemp("spark")
+    printed = submit_every_step(trip, configure_spark(folder, "local[1]") | logins)
+    assert_moved(trip, 300, folder, logins, printed, steps=4)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_a_killed_executor_and_a_killed_driver_lose_nothing(trip, rehearse, tmp_path_factory):
+    target, logins = prepare(trip, rehearse, ROWS)
     with spark_cluster(tmp_path_factory.mktemp("spark")) as cluster:
         env = cluster.env | logins
         running = trip.start("copy", "--write-units", BUDGET, env=env, fresh=True)
@@ -65,27 +79,35 @@ def test_a_killed_executor_and_a_killed_driver_lose_nothing(trip, rehearse, tmp_
         offered, width = timeline["offered"], round(5 / timeline["step_seconds"])
         assert max(sum(offered[at : at + width]) for at in range(len(offered))) <= 5 * BUDGET * 1.1
 
-        (trip.cli.folder / "move.py").write_text("from migrate.cli.entry import main\n\nmain()\n")
-        trip.playbook(steps=["sample", "copy", "sync", "verify"], workers=1)
-        submitted = subprocess.run(
-            [spark_home() / "bin" / "spark-submit", "move.py", "run", "trip.yaml", "--write-units", "3500"],
-            cwd=trip.cli.folder,
-            env=os.environ | env,
-            capture_output=True,
-            text=True,
-        )
-        assert submitted.returncode == 0, submitted.stdout + submitted.stderr
+        printed = submit_every_step(trip, env)
+    assert_moved(trip, ROWS, cluster.folder, logins, running.stderr + printed, steps=1 + 4)
+    assert {"stderr", "Worker.log"} <= {path.name for path in cluster.folder.rglob("*")}
 
+
+def submit_every_step(trip, env):
+    (trip.cli.folder / "move.py").write_text("from migrate.cli.entry import main\n\nmain()\n")
+    trip.playbook(steps=["sample", "copy", "sync", "verify"], workers=1)
+    submitted = subprocess.run(
+        [spark_home() / "bin" / "spark-submit", "move.py", "run", "trip.yaml", "--write-units", "3500"],
+        cwd=trip.cli.folder,
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+    )
+    assert submitted.returncode == 0, submitted.stdout + submitted.stderr
+    return submitted.stdout + submitted.stderr
+
+
+def assert_moved(trip, rows, spark_folder, logins, printed, steps):
     trip.assert_same("t", "c")
     status = trip.status()["t"]
-    assert pick(status, "rows_read", "rows_written", "complete") == (ROWS, ROWS, True)
-    assert pick(status["verified"], "source_rows", "target_rows", "complete") == (ROWS, ROWS, True)
+    assert pick(status, "rows_read", "rows_written", "complete") == (rows, rows, True)
+    assert pick(status["verified"], "source_rows", "target_rows", "complete") == (rows, rows, True)
     assert (trip.directory / "samples" / f"{trip.keyspace}.t.parquet").exists()
-    events = "".join(path.read_text() for path in (cluster.folder / "events").rglob("events_*"))
-    assert len(set(re.findall(r"keyspaces-migrate-[0-9a-f]{32}", events))) == 1 + 4  # a group of jobs for each step
-    files = [path for folder in (cluster.folder, trip.directory) for path in folder.rglob("*") if path.is_file()]
-    assert {"stderr", "Worker.log"} <= {path.name for path in files} and any("events" in path.parts for path in files)
-    for text in [*map(Path.read_bytes, files), *map(str.encode, (running.stderr, submitted.stdout, submitted.stderr))]:
+    events = "".join(path.read_text() for path in (spark_folder / "events").rglob("events_*"))
+    assert len(set(re.findall(r"keyspaces-migrate-[0-9a-f]{32}", events))) == steps  # each has a group of jobs
+    files = [path for folder in (spark_folder, trip.directory) for path in folder.rglob("*") if path.is_file()]
+    for text in [*map(Path.read_bytes, files), printed.encode()]:
         assert not any(value.encode() in text for value in hidden(logins))
 
 

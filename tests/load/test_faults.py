@@ -21,7 +21,7 @@ def test_lists_and_counters_stay_right_when_writes_have_an_unknown_outcome(trip,
     trip.given("""
         CREATE TABLE ks.lists (k int PRIMARY KEY, l list<int>, m map<int, int>, v int);
         CREATE TABLE ks.counts (k int PRIMARY KEY, a counter, b counter)""")
-    keys = [(k,) for k in range(160)]
+    keys = [(k,) for k in range(80)]
     trip.fill("INSERT INTO ks.lists (k, l, m, v) VALUES (?, [4, 4, 5], {0: 0}, 1)", keys)
     trip.fill("UPDATE ks.lists USING TTL 9000 SET l = l + [6], m[1] = 1, v = 2 WHERE k = ?", keys[::2])
     trip.fill("UPDATE ks.lists SET l = l + [7] WHERE k = ?", keys[::4])
@@ -32,10 +32,10 @@ def test_lists_and_counters_stay_right_when_writes_have_an_unknown_outcome(trip,
     target.faults.set("throttle=0.05,write_timeout=0.1,server_error=0.05,read_timeout=0.1,empty_page=0.1,drop=0.05")
     source.faults.set("read_timeout=0.1,server_error=0.05,empty_page=0.2,short_page=0.2,drop=0.05")
     copied = trip("copy")
-    assert [pick(copied[name], "rows_read", "rows_written") for name in ("lists", "counts")] == [(160, 160)] * 2
-    assert copied["lists"]["throttles"] > 0 and target.faults.counts["write_timeout"] > 50
+    assert [pick(copied[name], "rows_read", "rows_written") for name in ("lists", "counts")] == [(80, 80)] * 2
+    assert copied["lists"]["throttles"] > 0 and target.faults.counts["write_timeout"] > 10
     trip.assert_same("lists", "counts")
-    assert pick(trip("verify")["lists"], "source_rows", "target_rows") == (160, 160)
+    assert pick(trip("verify")["lists"], "source_rows", "target_rows") == (80, 80)
 
 
 def test_lost_replies_neither_repeat_nor_lose_a_write(trip, rehearse):

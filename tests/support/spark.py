@@ -60,13 +60,11 @@ def _daemon(name, arguments, folder, env, ready):
         process.wait()
 
 
-@contextmanager
-def spark_cluster(folder):
-    """Run the cluster for the length of the block. Its processes get no AWS credentials and no passwords."""
-    port = _free_port()
+def configure_spark(folder, master):
+    """Writes Spark's settings to the folder, and returns the variables with which Spark finds them."""
     (folder / "events").mkdir()
     settings = {
-        "spark.master": f"spark://127.0.0.1:{port}",
+        "spark.master": master,
         "spark.master.rest.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.driver.host": "127.0.0.1",
@@ -92,8 +90,17 @@ def spark_cluster(folder):
     }
     if java := os.environ.get("JAVA17_HOME"):
         env["JAVA_HOME"] = java
+    return env
+
+
+@contextmanager
+def spark_cluster(folder):
+    """Run the cluster for the length of the block. Its processes get no AWS credentials and no passwords."""
+    port = _free_port()
+    master = f"spark://127.0.0.1:{port}"
+    env = configure_spark(folder, master)
     bare = {name: os.environ[name] for name in ("PATH", "HOME", "AWS_EC2_METADATA_DISABLED")} | env
-    slots = ["--cores", "2", "--memory", "2g", "--work-dir", folder / "work", settings["spark.master"]]
+    slots = ["--cores", "2", "--memory", "2g", "--work-dir", folder / "work", master]
     with (
         _daemon("Master", ["--port", str(port)], folder, bare, "I have been elected leader"),
         _daemon("Worker", slots, folder, bare, "Successfully registered") as worker,
