@@ -1,5 +1,6 @@
 """What the tests of the commit-log feed share."""
 
+import struct
 import time
 from contextlib import contextmanager
 
@@ -8,6 +9,15 @@ from migrate.config.follow import FollowSettings
 from migrate.feeds.api import Changes
 from migrate.feeds.commit_log import open_commit_logs
 from tests.support.sessions import connect
+from tests.support.strategies import pack_cells
+
+
+def number(value):
+    return struct.pack(">i", value)
+
+
+def key(*values):
+    return pack_cells(number(each) if isinstance(each, int) else each for each in values)
 
 
 @contextmanager

@@ -1,21 +1,14 @@
 """Real writes to each release, and the keys that the feed gives for them."""
 
-import struct
+import os
 
 import pytest
 
 from migrate.feeds.api import Bound, Slice, TableChanges
-from tests.feeds.following import drain, following
+from tests.feeds.following import drain, following, key, number
+from tests.feeds.random_writes import RandomWrites
+from tests.feeds.second_opinion import kept_segments, read_with_cassandra
 from tests.support.commit_logs import follow_section
-from tests.support.strategies import pack_cells
-
-
-def number(value):
-    return struct.pack(">i", value)
-
-
-def key(*values):
-    return pack_cells(number(each) if isinstance(each, int) else each for each in values)
 
 
 @pytest.fixture(params=["source", "source41", "source311"])
@@ -74,3 +67,61 @@ def test_each_kind_of_write_gives_exactly_its_keys(node, keyspace_name, tmp_path
         "counts": TableChanges(rows={key(7)}),
     }
     assert list((tmp_path / "spool").iterdir()) == []
+
+
+@pytest.fixture(scope="module")
+def java_classes(tmp_path_factory):
+    return tmp_path_factory.mktemp("classes")
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COMMIT_LOG_SEEDS", 1))))
+def test_random_writes_give_their_keys_and_those_that_cassandras_own_reader_finds(
+    node, keyspace_name, tmp_path, java_classes, seed
+):
+    release = node.session.execute("SELECT release_version FROM system.local").one()[0].rpartition(".")[0]
+    writes = RandomWrites(keyspace_name, f"{release} {seed}", vectors=release == "5.0")
+    for statement in writes.schema:
+        node.session.execute(statement)
+    section = follow_section(tmp_path, node)
+    with kept_segments(node, tmp_path) as segments, following(node, keyspace_name, writes.tables, section) as feed:
+        for _ in range(200):
+            node.session.execute(writes.statement())
+        changes = drain(feed)
+    assert changes.gaps == []
+    writes.check(changes.tables)
+    if release == "5.0" or "COMMIT_LOG_SEEDS" in os.environ:  # each opinion costs seconds of a JVM
+        assert changes.tables == read_with_cassandra(release, java_classes, writes, segments)
+
+
+def test_compact_tables_views_and_a_table_that_is_created_again(source311, keyspace_name, tmp_path):
+    def run(*statements):
+        for each in statements:
+            source311.session.execute(each.replace("$", keyspace_name + "."))
+
+    source311.create_keyspace(keyspace_name)
+    run(
+        "CREATE TABLE $flat (a int PRIMARY KEY, v int) WITH COMPACT STORAGE",
+        "CREATE TABLE $dense (a int, c int, d int, PRIMARY KEY (a, c, d)) WITH COMPACT STORAGE",
+        "CREATE TABLE $base (a int, c int, v int, PRIMARY KEY (a, c))",
+        "CREATE MATERIALIZED VIEW $by_c AS SELECT * FROM $base WHERE a IS NOT NULL AND c IS NOT NULL PRIMARY KEY (c, "
+        "a)",
+    )
+    with following(source311, keyspace_name, ["flat", "dense", "base"], follow_section(tmp_path, source311)) as feed:
+        run(
+            "CREATE TABLE $later (a int PRIMARY KEY, v text)",
+            "INSERT INTO $flat (a, v) VALUES (1, 1)",
+            "INSERT INTO $dense (a, c, d) VALUES (1, 2, 3)",
+            "INSERT INTO $dense (a, c) VALUES (1, 2)",
+            "BEGIN BATCH INSERT INTO $later (a, v) VALUES (4, '') INSERT INTO $base (a, c) VALUES (4, 5) APPLY BATCH",
+        )
+        changes = drain(feed)
+        assert changes.gaps == []
+        assert changes.tables == {
+            "flat": TableChanges(rows={key(1)}),
+            "dense": TableChanges(rows={key(1, 2, 3), key(1, 2, None)}),
+            "base": TableChanges(rows={key(4, 5)}),
+        }
+        run("DROP TABLE $flat", "CREATE TABLE $flat (a int PRIMARY KEY, v text)")
+        assert {gap.tables for gap in drain(feed).gaps} == {frozenset({"flat"})}
+        run("INSERT INTO $flat (a, v) VALUES (2, 'x')")
+        assert drain(feed).tables == {"flat": TableChanges(rows={key(2)})}

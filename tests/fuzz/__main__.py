@@ -1,4 +1,4 @@
-"""Feed mutated input to the readers of CQL, frames and query logs. Each must give a result or its own error."""
+"""Feed mutated input to the readers of CQL, frames and logs. Each must give a result or its own error."""
 
 import json
 import resource
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from tests.fuzz import cql, frames, query_log
+from tests.fuzz import commit_log, cql, frames, query_log
 
 _SECONDS_PER_INPUT = 5  # of CPU, so a busy machine makes no difference
 _SPARE_BYTES = 256 * 2**20
@@ -25,7 +25,7 @@ class OutOfTime(BaseException):
 
 def main():
     parser = ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    parser.add_argument("target", choices=["cql", "frames", "query-log"])
+    parser.add_argument("target", choices=["commit-log", "cql", "frames", "query-log"])
     parser.add_argument("--inputs", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="an input's number is its seed, so any can be run again")
     parser.add_argument("--scripts", type=Path, nargs="+", default=[], help="more CQL files to start from")
@@ -34,6 +34,7 @@ def main():
     outcomes, faults = Counter(), {}
     with TemporaryDirectory() as folder:
         target = {
+            "commit-log": lambda: commit_log.Target(Path(folder)),
             "cql": lambda: cql.Target(Path(folder), options.scripts),
             "frames": frames.Target,
             "query-log": lambda: query_log.Target(Path(folder)),

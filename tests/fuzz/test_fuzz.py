@@ -5,7 +5,7 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize(("target", "inputs"), [("cql", 500), ("frames", 10_000)])
+@pytest.mark.parametrize(("target", "inputs"), [("cql", 500), ("frames", 10_000), ("commit-log", 200)])
 def test_each_input_gives_a_result_or_a_clear_error(pytestconfig, target, inputs):
     """In a process of its own, since a cap on memory cannot be lifted."""
     command = [sys.executable, "-m", "tests.fuzz", target, "--inputs", str(inputs)]

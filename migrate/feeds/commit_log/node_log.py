@@ -118,9 +118,9 @@ class NodeLog:
     def _decompress(self, notice: Notice, changes: Changes) -> None:
         section = decompress(notice.body)
         wanted = set(map(bytes.fromhex, notice.plan.request["tables"].values()))
-        entries, whole = reader.wanted_entries(section or b"", wanted)
+        entries, length = reader.wanted_entries(section or b"", wanted)
         self._pieces.extend(reader.in_groups(entries))
-        if section is None or not whole:
+        if section is None or length < len(section):
             changes.gaps.append(self._gap("A compressed section of the commit log is damaged, or too large to read."))
 
     def _note(self, notice: Notice, fields: dict[str, Any], changes: Changes) -> None:

@@ -43,6 +43,7 @@ _PAIR = struct.Struct(">II")
 _MEBIBYTE = 2**20
 _FRAME_BYTES = 2**17
 _ZEROS = bytes(2**16)
+_SEEK_DATA = getattr(os, "SEEK_DATA", 3)  # builds for old Linux lack the name
 _SEGMENT_NAME = re.compile(r"CommitLog-(\d+)-(\d+)\.log$")
 _MOST_OPEN_SEGMENTS = 8
 _POLL_SECONDS = 0.1
@@ -66,8 +67,8 @@ def json_frame(kind: int, **fields: Any) -> bytes:
     return frame(kind, json.dumps(fields).encode())
 
 
-def wanted_entries(section: bytes, table_ids: Set[bytes]) -> Tuple[List[bytes], bool]:
-    """Return the entries of a section that may change one of the tables, and whether the section was undamaged."""
+def wanted_entries(section: bytes, table_ids: Set[bytes]) -> Tuple[List[bytes], int]:
+    """Return the entries of a section that may change one of the tables, and the length of its undamaged part."""
     kept, at, end, unpack = [], 0, len(section), _PAIR.unpack_from
     while at + 12 <= end:
         size, checksum = unpack(section, at)
@@ -81,7 +82,7 @@ def wanted_entries(section: bytes, table_ids: Set[bytes]) -> Tuple[List[bytes], 
         if mutation[1:17] in table_ids or (mutation[0] != 1 and any(each in mutation for each in table_ids)):
             kept.append(section[at:after])
         at = after
-    return kept, section.count(0, at) == end - at
+    return kept, at
 
 
 def in_groups(entries: Sequence[bytes]) -> Iterator[bytes]:
@@ -163,7 +164,7 @@ class Segment:
         at, size, last = self.position, os.fstat(self.file).st_size, 0
         while at < size:
             try:
-                at = os.lseek(self.file, at, os.SEEK_DATA)
+                at = os.lseek(self.file, at, _SEEK_DATA)
             except OSError as error:
                 if error.errno == errno.ENXIO:  # the rest has never been written
                     break
@@ -297,7 +298,7 @@ class CommitLog:
         limit = segment.position + _MEBIBYTE
         for end in iter(segment.next_marker, 0):
             if segment.compressor is None:
-                entries += self._entries(segment, end)
+                entries += self._entries(segment, end, end)
             else:
                 compressed.append(frame(COMPRESSED, bytes([segment.compressor]) + segment.read_until(end)))
             segment.position = end
@@ -311,14 +312,14 @@ class CommitLog:
     def _read_unmarked_end(self, segment: Segment) -> None:
         """A node that is killed leaves entries after its last marker."""
         last = segment.last_written()
-        if last and segment.first_marker and segment.mapped and last - segment.position <= MOST_SECTION_BYTES:
-            self._emit_entries(self._entries(segment, last + 4))  # the last checksum may end in zeros
+        if segment.first_marker and segment.mapped and 8 < last - segment.position <= MOST_SECTION_BYTES:
+            self._emit_entries(self._entries(segment, last, last + 4))  # the last checksum may end in zeros
         elif last:
             self._report_damage(segment)
 
-    def _entries(self, segment: Segment, end: int) -> List[bytes]:
-        entries, whole = wanted_entries(segment.read_until(end), self.table_ids)
-        if not whole:
+    def _entries(self, segment: Segment, least_end: int, end: int) -> List[bytes]:
+        entries, length = wanted_entries(segment.read_until(end), self.table_ids)
+        if segment.position + 8 + length < least_end:
             self._report_damage(segment)
         return entries
 
@@ -610,6 +611,13 @@ class Reader:
 
     def run(self, listener: socket.socket) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_running", False))
+        try:
+            self._serve(listener)
+        except Exception as error:  # in the background, only the follower can show it
+            self._refuse(Refusal(f"The reader failed with {error!r}. Please report this as a bug."))
+            raise
+
+    def _serve(self, listener: socket.socket) -> None:
         while self._running:
             more = self._collect()
             follower = self._follower
