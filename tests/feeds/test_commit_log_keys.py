@@ -1,7 +1,5 @@
 """Real writes to each release, and the keys that the feed gives for them."""
 
-import os
-
 import pytest
 
 from migrate.feeds.api import Bound, Slice, TableChanges
@@ -74,7 +72,7 @@ def java_classes(tmp_path_factory):
     return tmp_path_factory.mktemp("classes")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("COMMIT_LOG_SEEDS", 1))))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.long) for each in range(1, 4))])
 def test_random_writes_give_their_keys_and_those_that_cassandras_own_reader_finds(
     node, keyspace_name, tmp_path, java_classes, seed
 ):
@@ -89,7 +87,7 @@ def test_random_writes_give_their_keys_and_those_that_cassandras_own_reader_find
         changes = drain(feed)
     assert changes.gaps == []
     writes.check(changes.tables)
-    if release == "5.0" or "COMMIT_LOG_SEEDS" in os.environ:  # each opinion costs seconds of a JVM
+    if release == "5.0" or seed:  # each opinion costs seconds of a JVM
         assert changes.tables == read_with_cassandra(release, java_classes, writes, segments)
 
 

@@ -1,4 +1,4 @@
-"""The feed on nodes of its own, with other settings, repairs, imports and crashes. COMMIT_LOG_NODES=1 runs these."""
+"""The feed on nodes of its own, with other settings, repairs, imports and crashes."""
 
 import os
 import shutil
@@ -20,10 +20,7 @@ from tests.support.commit_logs import follow_section, readers_in, storage_of
 from tests.support.nodes import driver_session, started
 from tests.support.sessions import dead_port
 
-pytestmark = [
-    pytest.mark.skipif(not os.environ.get("COMMIT_LOG_NODES"), reason="starts nodes; set COMMIT_LOG_NODES=1"),
-    pytest.mark.timeout(1200),
-]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1200)]
 _EACH_SECOND = {"commitlog_sync_period_in_ms": 1000}
 
 
