@@ -53,6 +53,12 @@ class Shard(Call):
     replaced: bool = False  # it has ended, and a shard that carries on from it is known
 
 
+def own_stream(position: str) -> str | None:
+    """Return the ARN in a reader's position, if the toolkit turned that stream on."""
+    saved = json.loads(position)
+    return saved["arn"] if saved["own"] else None
+
+
 class StreamReader:
     """The state of one stream. `call` may run on any thread, for different calls at once. `absorb` takes its result."""
 

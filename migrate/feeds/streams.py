@@ -9,10 +9,9 @@ from migrate.clock import SYSTEM_CLOCK, Clock
 from migrate.cluster.session import Session
 from migrate.config.service_settings import StreamView
 from migrate.cql.schema import Table
-from migrate.errors import MigrateError
 from migrate.feeds.api import Changes, Position
-from migrate.feeds.stream_reader import StreamReader
-from migrate.target.streams import stream_arns, turn_off_statement, turn_streams_on
+from migrate.feeds.stream_reader import StreamReader, own_stream
+from migrate.target.streams import stream_arns, turn_stream_off, turn_streams_on
 
 _CALLS_AT_ONCE = 10  # as many connections as a boto3 client keeps
 
@@ -20,8 +19,8 @@ _CALLS_AT_ONCE = 10  # as many connections as a boto3 client keeps
 class StreamFeed:
     """A `Feed` for tables of one keyspace. It is open once it has been constructed.
 
-    A table without a stream gets a KEYS_ONLY one, which is turned off again when the work is finished. If `lasting`
-    names the table, it gets a stream of that view instead, which is left on.
+    A table without a stream gets a KEYS_ONLY one, which is turned off again when the work is finished, or when the
+    feed is opened without that table. If `lasting` names the table, it gets a stream of that view instead, which is left on.
     """
 
     def __init__(
@@ -36,6 +35,8 @@ class StreamFeed:
     ) -> None:
         self._session, self._notify, self._clock = session, notify, clock
         api, keyspace, lasting = StreamsApi(session.endpoint, clock), tables[0].keyspace, lasting or {}
+        position, names = position or {}, {each.name for each in tables}
+        turn_own_streams_off(session, keyspace, {name: position[name] for name in position.keys() - names}, notify)
         before = stream_arns(session, keyspace)
         new = [(each, lasting.get(each.name) or StreamView.KEYS_ONLY) for each in tables if each.name not in before]
         for table, view in new:
@@ -46,7 +47,7 @@ class StreamFeed:
             for each in tables
         ]
         for reader in self._readers:
-            reader.open((position or {}).get(reader.table.name))
+            reader.open(position.get(reader.table.name))
         self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "streams")
         self._complete_until = 0.0
 
@@ -68,11 +69,9 @@ class StreamFeed:
 
     def close(self, *, finished: bool) -> None:
         self._threads.shutdown()
-        for table in (each.table for each in self._readers if each.own and finished):
-            try:
-                self._session.query(turn_off_statement(table))
-            except MigrateError:
-                self._notify(f"The stream of {table.full_name} is still on. Run `{turn_off_statement(table)}`.")
+        if finished:
+            position = {each.table.name: each.position for each in self._readers}
+            turn_own_streams_off(self._session, self._readers[0].table.keyspace, position, self._notify)
 
     def _make_due_calls(self, changes: Changes, most_keys: int) -> float:
         """Make the calls that are due, longest overdue first, until there are enough keys. Return when more are due."""
@@ -86,3 +85,10 @@ class StreamFeed:
             for (reader, call), result in zip(some, results, strict=True):
                 reader.absorb(call, began, result.result(), changes)
         return min(call.due for reader in self._readers for call in reader.calls)
+
+
+def turn_own_streams_off(session: Session, keyspace: str, position: Position, notify: Callable[[str], None]) -> None:
+    """Turn off those streams of a feed's position that the toolkit turned on."""
+    for table, arn in stream_arns(session, keyspace).items() if position else ():
+        if table in position and own_stream(position[table]) == arn:
+            turn_stream_off(session, keyspace, table, notify)

@@ -41,7 +41,7 @@ from migrate.verify.passes import Passes
 from migrate.verify.rollback.rollback_pass import JOB_MODULES, RollbackPass
 from migrate.verify.table_check import TableCheck
 
-_SYNC = VerifyOptions(repair=True, delete_extra=True, limits_deletes=False)
+CARRY_ALL = VerifyOptions(repair=True, delete_extra=True, limits_deletes=False)
 
 
 class Rollback(Migration):
@@ -96,9 +96,9 @@ def sync_passes_reverse(migration: Migration, pause: float, *, yes: bool = False
     intent = Intent("sync --reverse", Event.CARRY_BACK)
     with start_engine(migration, JOB_MODULES, intent) as engine:
         while True:
-            began, transfer = clock.now(), _prepare_rollback(migration, engine, intent)
+            began, transfer = clock.now(), prepare_rollback(migration, engine, intent)
             checks, yes = (
-                run_rollback_pass(migration, transfer, replace(_SYNC, yes=yes), "sync --reverse --once"),
+                run_rollback_pass(migration, transfer, replace(CARRY_ALL, yes=yes), "sync --reverse --once"),
                 False,
             )
             seconds, whole = clock.now() - began, not (migration.playbook.only_tables or transfer.elsewhere)
@@ -130,7 +130,7 @@ def copy_reverse(migration: Migration) -> CopyResult:
 def open_rollback(migration: Migration, intent: Intent) -> Iterator[Transfer]:
     """Does what `open_transfer` does, and also refuses tables that cannot be rolled back."""
     with start_engine(migration, JOB_MODULES, intent) as engine:
-        yield _prepare_rollback(migration, engine, intent)
+        yield prepare_rollback(migration, engine, intent)
 
 
 def run_rollback_pass(
@@ -152,18 +152,11 @@ def run_rollback_pass(
     return list(checks.values())
 
 
-def _prepare_rollback(migration: Migration, engine: Engine, intent: Intent) -> Transfer:
+def prepare_rollback(migration: Migration, engine: Engine, intent: Intent) -> Transfer:
     transfer = prepare_transfer(migration, engine, intent)
     for sentence in transfer.elsewhere.values():
         migration.notify_once(f"Left alone: {sentence}")
-    moved, plans = (
-        target_schema(transfer.target, transfer.playbook.target_keyspace),
-        [pair.plan for pair in transfer.pairs],
-    )
-    assert moved
-    problems = [
-        f"{plan.name}: {each}" for plan in plans if not plan.lookup for each in rollback_obstacles(plan, plans, moved)
-    ]
+    problems = list(obstacles_to_rollback(transfer))
     for pair in transfer.pairs:
         record = transfer.journal.record(pair.name)
         if record.cut_over_rows is None:
@@ -175,6 +168,15 @@ def _prepare_rollback(migration: Migration, engine: Engine, intent: Intent) -> T
     if problems:
         raise InputError("\n".join(["These tables cannot be rolled back. Nothing was written.", *problems]))
     return transfer
+
+
+def obstacles_to_rollback(transfer: Transfer) -> Iterator[str]:
+    """Yields why the transforms, or the target's schema as it is now, would lose some of a table's changes."""
+    moved = target_schema(transfer.target, transfer.playbook.target_keyspace)
+    plans = [pair.plan for pair in transfer.pairs]
+    assert moved
+    for plan in (plan for plan in plans if not plan.lookup):
+        yield from (f"{plan.name}: {each}" for each in rollback_obstacles(plan, plans, moved))
 
 
 def _as_sync_result(check: TableCheck) -> TableSync:

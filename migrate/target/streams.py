@@ -1,11 +1,12 @@
 """Turning the change streams of tables on and off, and finding their ARNs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+from migrate.cql.quoting import quote_name
 from migrate.cluster.session import Session
 from migrate.config.service_settings import StreamView
 from migrate.cql.schema import Table
-from migrate.errors import IncompleteError
+from migrate.errors import IncompleteError, MigrateError
 from migrate.target.ddl import send_changes
 from migrate.target.settings import turn_stream_on
 from migrate.target.waiting import DDL_SECONDS, gave_up_waiting, list_names, polls
@@ -32,5 +33,10 @@ def turn_streams_on(session: Session, keyspace: str, views: list[tuple[Table, St
     raise gave_up_waiting(f"the streams of {list_names(keyspace, waiting)}", DDL_SECONDS)
 
 
-def turn_off_statement(table: Table) -> str:
-    return f"ALTER TABLE {table.cql_name} WITH cdc = false"
+def turn_stream_off(session: Session, keyspace: str, table: str, notify: Callable[[str], None]) -> None:
+    """A stream that stays on only costs money, so a failure is reported and not raised."""
+    cql = f"ALTER TABLE {quote_name(keyspace)}.{quote_name(table)} WITH cdc = false"
+    try:
+        session.query(cql)
+    except MigrateError:
+        notify(f"The change stream of {keyspace}.{table} could not be turned off. Run `{cql}` on the target.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -64,15 +64,20 @@ def mark_carried_back(journal: Journal, name: str) -> None:
         Baseline(journal, name).mark_dirty(parquet.read(paths, row_states.SCHEMA, ["static", "key", "source_key"]))
 
 
+def start_paths(journal: Journal, name: str) -> list[Path]:
+    """Return the files with the rows at the cut-over. After one that checked nothing, they are the baseline's."""
+    if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT:
+        VERIFIED.fold(journal, states_task(name))
+        return journal.paths(states_task(name), SNAPSHOT)
+    return Baseline(journal, name).paths()
+
+
 def register_states(join: Join, journal: Journal, name: str) -> None:
     """Register the rows at the cut-over as the view `start`, and the states seen since as the view `later`."""
     task = states_task(name)
     join.register("later", journal.kept_files(task, LATER), row_states.SCHEMA)
-    if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT:
-        VERIFIED.fold(journal, task)
-        join.register("start", journal.paths(task, SNAPSHOT), row_states.SCHEMA)
-    else:
-        join.register("start", Baseline(journal, name).paths(), fingerprints.SCHEMA, row_states.SCHEMA)
+    stored = row_states if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT else fingerprints
+    join.register("start", start_paths(journal, name), stored.SCHEMA, row_states.SCHEMA)
 
 
 def last_known(side: SeenOn) -> str:
@@ -89,19 +94,20 @@ def last_known(side: SeenOn) -> str:
     )"""
 
 
-def compact_states(journal: Journal, name: str) -> None:
-    """Rewrite the later states as one file, with only the last state of each row and the attempts that followed it."""
+def compact_states(journal: Journal, name: str, paths: Sequence[Path] | None = None) -> None:
+    """Rewrite some files of later states, or all, as one. It has each side's last state, and the attempts since."""
     task = states_task(name)
-    if len(paths := journal.kept_files(task, LATER)) < 2:
+    if len(paths := journal.kept_files(task, LATER) if paths is None else paths) < 2:
         return
     with open_join(journal.folder) as join:
         join.register("later", paths, row_states.SCHEMA)
         path = journal.new_file(task, LATER)
         tables = join.rows(f"""
-            SELECT {", ".join(row_states.SCHEMA.names)} FROM later QUALIFY seen_at >=
-                coalesce(max(seen_at) FILTER (seen <> '{SeenOn.ATTEMPT}') OVER (PARTITION BY static, key), 0)""")
+            SELECT {", ".join(row_states.SCHEMA.names)} FROM later QUALIFY seen_at >= CASE seen
+                WHEN '{SeenOn.ATTEMPT}' THEN
+                    coalesce(max(seen_at) FILTER (seen <> '{SeenOn.ATTEMPT}') OVER (PARTITION BY static, key), 0)
+                ELSE max(seen_at) OVER (PARTITION BY static, key, seen)
+            END""")
         count = parquet.write(path, row_states.SCHEMA, tables)
-    with journal.transaction():
-        journal.forget_files(task, LATER)
-        journal.checkpoint({}, [OutputFile(task, LATER, path, count)])
-    journal.remove_orphan_files(task, LATER)
+    journal.persist_file(path)
+    journal.replace_files(paths, OutputFile(task, LATER, path, count))

@@ -6,7 +6,7 @@ changed. It then reads the row back, and stores the states of both sides as the 
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -61,12 +61,12 @@ class MergeJob:
     permit: Permit | None
     overwrite: bool
 
-    def start(self, worker: Worker) -> _Merger:
-        return _Merger(self, worker)
+    def start(self, worker: Worker) -> Merger:
+        return Merger(self, worker)
 
 
 @dataclass
-class _Suspect:
+class MergedKey:
     """One key on its way through the merge."""
 
     place: int  # its position in the chunk
@@ -90,18 +90,21 @@ class _Suspect:
 
 
 @dataclass
-class _ChunkInProgress:
+class MergedChunk:
     """What both sides hold for a chunk of keys. `began` is the time before either was read."""
 
     chunk: KeyChunk
     on_target: FoundRows
     traced: Traced
     began: float
-    keys: list[_Suspect] = field(default_factory=list)
+    keys: list[MergedKey] = field(default_factory=list)
 
 
-class _Merger:
-    def __init__(self, job: MergeJob, worker: Worker) -> None:
+class Merger:
+    """Runs a `MergeJob`. `on_states` is given each set of states just before it is stored."""
+
+    def __init__(self, job: MergeJob, worker: Worker, on_states: Callable[[pa.Table], None] = lambda _: None) -> None:
+        self._on_states = on_states
         self._job, self._worker, self._reversed = job, worker, reversed_plan(job.plan)
         self._source = KeyReader(TableReader(worker, job.source), chunked=True)
         self._target = KeyReader(TableReader(worker, job.target), chunked=True)
@@ -115,22 +118,39 @@ class _Merger:
             yield receipt
         yield Receipt(done=True)
 
+    @property
+    def keys_at_once(self) -> int:
+        """How many keys fit in a chunk. A larger one raises PageTooLargeError, and lowers this."""
+        return min(self._source.keys_at_once, self._target.keys_at_once)
+
+    async def compare(self, chunk: KeyChunk, receipt: Receipt) -> MergedChunk:
+        """Work out what each key needs, and neither write nor store anything."""
+        work = await self._read_and_decide(chunk, receipt)
+        await self._plan_edits(work)
+        return work
+
+    async def merge(self, chunk: KeyChunk, receipt: Receipt) -> MergedChunk:
+        """Carry each key's change back as far as the permit allows, and store the states of those that then agree."""
+        work = await self.compare(chunk, receipt)
+        await self._write(work, receipt)
+        await self._read_back(work)
+        for key in (key for key in work.keys if key.carried):
+            receipt.counts[_CARRIED[key.kind(chunk.static)]] += 1
+        return work
+
     async def _merge(self, chunk: KeyChunk) -> Receipt:
         while True:
             receipt = Receipt(chunk.cursor)
             with suppress(StaleReadError):
-                work = await self._read_and_decide(chunk, receipt)
-                await self._plan_edits(work)
-                await self._write(work, receipt)
-                await self._read_back(work)
-                self._report(work, receipt)
+                self._report(await self.merge(chunk, receipt), receipt)
+                receipt.counts[Count.READ] += len(chunk.keys)
                 return receipt
 
-    async def _read_and_decide(self, chunk: KeyChunk, receipt: Receipt) -> _ChunkInProgress:
+    async def _read_and_decide(self, chunk: KeyChunk, receipt: Receipt) -> MergedChunk:
         began = clock.now()
         found = await self._target.find(chunk.static, chunk.keys)
-        work = _ChunkInProgress(chunk, found, await trace(self._job.plan, self._source, chunk, found), began)
-        receipt.counts.update({Count.READ: len(chunk.keys), Count.READ_UNITS: found.counts[Count.READ_UNITS]})
+        work = MergedChunk(chunk, found, await trace(self._job.plan, self._source, chunk, found), began)
+        receipt.counts[Count.READ_UNITS] += found.counts[Count.READ_UNITS]
         on_target, on_source = _by_place(found.batch, found.places), _by_place(work.traced.batch, work.traced.places)
         target_rows = {place: row for row, place in enumerate(found.places.tolist())}
         original_rows = {key: row for row, key in enumerate(work.traced.original.keys.pack().tolist())}
@@ -141,7 +161,7 @@ class _Merger:
             original = original_rows.get(work.traced.source_keys[place])
             decision = rules.decide(earlier or [], source, target, has_original=original is not None, now=began)
             work.keys.append(
-                _Suspect(place, target, source, target_rows.get(place), original, decision, decision.agreed)
+                MergedKey(place, target, source, target_rows.get(place), original, decision, decision.agreed)
             )
         return work
 
@@ -156,7 +176,7 @@ class _Merger:
             overwrite=job.overwrite,
         )
 
-    async def _plan_edits(self, work: _ChunkInProgress) -> None:
+    async def _plan_edits(self, work: MergedChunk) -> None:
         """Undo the transforms on each changed row, and work out what that changes in the original."""
         job, changed = self._job, [key for key in work.keys if key.decision.change]
         present = [key for key in changed if key.target_row is not None]
@@ -190,7 +210,7 @@ class _Merger:
             )
             key.agreed = key.edit is None
 
-    async def _write(self, work: _ChunkInProgress, receipt: Receipt) -> None:
+    async def _write(self, work: MergedChunk, receipt: Receipt) -> None:
         """Write the edits to the source, as far as the permit allows."""
         job, original = self._job, work.traced.original
         if not (self._writer and job.permit):
@@ -230,7 +250,7 @@ class _Merger:
                 "other cells if it has any, and `default` uses the table's default TTL."
             )
 
-    async def _read_back(self, work: _ChunkInProgress) -> None:
+    async def _read_back(self, work: MergedChunk) -> None:
         """Check that the source has taken each edit, and store both sides' states for the keys that now agree."""
         if carried := [key for key in work.keys if key.carried]:
             traced = await trace(self._job.plan, self._read_back_reader, work.chunk, work.on_target)
@@ -249,7 +269,7 @@ class _Merger:
         on_target = [(key, SeenOn.TARGET, key.on_target) for key in settled]
         await self._store_states(work, on_source + on_target)
 
-    async def _store_corrected_keys(self, work: _ChunkInProgress, originals: Batch) -> None:
+    async def _store_corrected_keys(self, work: MergedChunk, originals: Batch) -> None:
         """Store the source's state under the key that the transforms give, if the application used another.
 
         A row that it put in the wrong bucket, for example, appears under the right one once it is on the source. That
@@ -267,19 +287,19 @@ class _Merger:
             if key and key not in keys and source_keys[origin] in carried
         ]
         if states:
-            await self._worker.save_now(
-                self._job.states_task, LATER, row_states.entries(work.chunk.static, states, clock.now())
-            )
+            await self._save(row_states.entries(work.chunk.static, states, clock.now()))
 
-    async def _store_states(self, work: _ChunkInProgress, states: Sequence[tuple[_Suspect, SeenOn, RowState]]) -> None:
+    async def _store_states(self, work: MergedChunk, states: Sequence[tuple[MergedKey, SeenOn, RowState]]) -> None:
         if states:
             keys, source_keys = work.chunk.entries["key"].to_pylist(), work.traced.source_keys
             listed = ((keys[key.place], source_keys[key.place], seen, state) for key, seen, state in states)
-            await self._worker.save_now(
-                self._job.states_task, LATER, row_states.entries(work.chunk.static, listed, clock.now())
-            )
+            await self._save(row_states.entries(work.chunk.static, listed, clock.now()))
 
-    def _report(self, work: _ChunkInProgress, receipt: Receipt) -> None:
+    async def _save(self, states: pa.Table) -> None:
+        self._on_states(states)
+        await self._worker.save_now(self._job.states_task, LATER, states)
+
+    def _report(self, work: MergedChunk, receipt: Receipt) -> None:
         """Count the differences, and output those that remain."""
         chunk, part, left = work.chunk, work.on_target.batch.part, []
         for key in (key for key in work.keys if key.edit or key.decision.conflict or key.failure):
@@ -289,7 +309,6 @@ class _Merger:
             receipt.counts[Count.SOURCE_ONLY] += conflict is Conflict.SOURCE_ONLY
             receipt.counts[Count.REJECTED] += bool(key.failure)
             if key.carried:
-                receipt.counts[_CARRIED[kind]] += 1
                 continue
             changed = sorted(change.columns or ()) if change and kind == DIFFERENT else []
             names = [part.values[at].name for at in changed]

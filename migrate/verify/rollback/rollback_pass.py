@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 
+from migrate import clock
 from migrate.engines.api import JobAssignment
 from migrate.load.gate import Gate, PlannedChanges
 from migrate.load.transfer import TablePair
+from migrate.load.write.guarded_writer import Permit
 from migrate.plan.reverse import with_original_expiries
 from migrate.plan.table_plan import TablePlan
 from migrate.plurals import counted
@@ -16,6 +19,7 @@ from migrate.state import parquet, rows
 from migrate.state.counts import Count
 from migrate.state.files import ROLLBACK, file_name
 from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
+from migrate.state.journal import Journal
 from migrate.state.rows import REJECTS
 from migrate.state.saved_passes import ROLLBACK_TASKS
 from migrate.state.table_record import CutOverRows
@@ -58,6 +62,23 @@ def unmerged_changes(passes: Passes, pairs: Sequence[TablePair]) -> dict[str, st
     return causes
 
 
+def differences_file(journal: Journal, target_table: str) -> Path:
+    return journal.directory / ROLLBACK / "differences" / f"{file_name(target_table)}.parquet"
+
+
+def merge_job(
+    journal: Journal, pair: TablePair, task: Task, permit: Permit | None, *, overwrite: bool = False
+) -> MergeJob:
+    target = replace(pair.target, unknown_ttl=pair.plan.unknown_ttl)
+    return MergeJob(_source_plan(journal, pair), pair.source, target, task, states_task(pair.name), permit, overwrite)
+
+
+def _source_plan(journal: Journal, pair: TablePair) -> TablePlan:
+    """The plan that gives the source's rows in the form in which they were remembered."""
+    snapshot = journal.record(pair.name).cut_over_rows is CutOverRows.SNAPSHOT
+    return with_original_expiries(pair.plan) if snapshot else pair.plan
+
+
 class RollbackPass:
     """Merges the target's changes into the source, or without a `gate` only finds them.
 
@@ -70,27 +91,20 @@ class RollbackPass:
         self._passes, self._journal, self._options, self._gate = passes, passes.journal, options, gate
         self._pairs = {pair.name: pair for pair in pairs if not pair.plan.lookup}
         self._checks = {name: TableCheck(pair.plan.target.full_name) for name, pair in self._pairs.items()}
-        self._changes: dict[str, PlannedChanges] = {}
+        self.changes: dict[str, PlannedChanges] = {}  # for each table whose suspects have been looked for
+        self.remembered: dict[str, Path] = {}  # the file of states that the pass has added for rejected rows, if any
+        self.began_at = clock.now()
 
     def run(self) -> dict[str, TableCheck]:
         """Return the result for each plan's name. The results themselves name each table as the target does."""
         passes, gate = self._passes, self._gate
-        self._scan()
-        tasks = passes.queue(ROLLBACK_TASKS, {name: self._suspects(pair) for name, pair in self._pairs.items()}, KEYS)
-        permits = gate.admit(self._changes) if gate else {}
+        self.scan()
+        tasks = passes.queue(ROLLBACK_TASKS, {name: self.suspects(pair) for name, pair in self._pairs.items()}, KEYS)
+        permits = gate.admit(self.changes) if gate else {}
         reading, writing = [], []
         for task in tasks:
             pair, permit = self._pairs[task.table], permits.get(task.table)
-            target = replace(pair.target, unknown_ttl=pair.plan.unknown_ttl)
-            job = MergeJob(
-                self._source_plan(pair),
-                pair.source,
-                target,
-                task,
-                states_task(pair.name),
-                permit,
-                self._options.overwrite,
-            )
+            job = merge_job(self._journal, pair, task, permit, overwrite=self._options.overwrite)
             if gate and permit:
                 writing.append(gate.assignment(task.kind, pair, job))
             else:
@@ -102,29 +116,26 @@ class RollbackPass:
                 check.held, check.notes = True, [gate.holds[name]]
             self._conclude(name, check)
             compact_states(self._journal, name)
-        self._forget_scans()
+        self.forget_scans()
         return self._checks
 
-    def _scan(self) -> None:
-        self._forget_scans()
+    def scan(self) -> None:
+        self.forget_scans()
         jobs = {}
         for name, pair in self._pairs.items():
             source, target = comparable(pair)
-            jobs[Task(_SOURCE_SCAN, name)] = FingerprintJob(self._source_plan(pair), source, HiddenExpiries.NONE)
+            jobs[Task(_SOURCE_SCAN, name)] = FingerprintJob(
+                _source_plan(self._journal, pair), source, HiddenExpiries.NONE
+            )
             jobs[Task(_TARGET_SCAN, name)] = FingerprintJob(pair.plan, target, HiddenExpiries.NONE)
         self._passes.scan("rollback", jobs, self._options.sample)
 
-    def _source_plan(self, pair: TablePair) -> TablePlan:
-        """The plan that gives the source's rows in the form in which they were remembered."""
-        snapshot = self._journal.record(pair.name).cut_over_rows is CutOverRows.SNAPSHOT
-        return with_original_expiries(pair.plan) if snapshot else pair.plan
-
-    def _forget_scans(self) -> None:
+    def forget_scans(self) -> None:
         for name in self._pairs:
             for kind in (_SOURCE_SCAN, _TARGET_SCAN):
                 self._journal.clear(Task(kind, name))
 
-    def _suspects(self, pair: TablePair) -> Iterator[pa.Table]:
+    def suspects(self, pair: TablePair) -> Iterator[pa.Table]:
         """Yield the keys that have changed on either side, or whose write was interrupted, with their stored states."""
         journal, name, check = self._journal, pair.name, self._checks[pair.name]
         source, target = (journal.tally(Task(kind, name)) for kind in (_SOURCE_SCAN, _TARGET_SCAN))
@@ -147,7 +158,7 @@ class RollbackPass:
                 )
                 for side in whole
             ]
-            self._changes[name] = self._plan_changes(pair, join, all(whole.values()) and self._options.sample is None)
+            self.changes[name] = self._plan_changes(pair, join, all(whole.values()) and self._options.sample is None)
             attempted = f"SELECT static, key, false, source_key FROM later WHERE seen = '{SeenOn.ATTEMPT}'"
             union = " UNION ALL ".join([*changed, attempted])
             keys = f"SELECT static, key, min(source_key) AS source_key FROM ({union}) GROUP BY ALL"
@@ -178,7 +189,8 @@ class RollbackPass:
                     FROM whole_rejects r WHERE r.static = s.static
                         AND r.key = coalesce(s.source_key, s.key) AND r.hash = s.hash
                 )""")
-            parquet.write(journal.new_file(task, LATER), row_states.SCHEMA, found)
+            self.remembered[name] = journal.new_file(task, LATER)
+            parquet.write(self.remembered[name], row_states.SCHEMA, found)
 
     def _register_views(self, join: Join, name: str) -> None:
         journal = self._journal
@@ -194,7 +206,10 @@ class RollbackPass:
     def _plan_changes(self, pair: TablePair, join: Join, whole: bool) -> PlannedChanges:
         """Return what the pass would change on the source, judging by the target's changes since it was last seen."""
         check, options = self._checks[pair.name], self._options
-        target_rows, inserts, overwrites, deletes = join.count_changes(SeenOn.TARGET.value, last_known(SeenOn.TARGET))
+        # A row that a follower has merged since the scan began may be newer than the scan.
+        merged = f"(FROM later WHERE seen_at > {self.began_at})"
+        before = f"(FROM {last_known(SeenOn.TARGET)} ANTI JOIN {merged} USING (static, key))"
+        target_rows, inserts, overwrites, deletes = join.count_changes(SeenOn.TARGET.value, before)
         deleting = options.delete_extra and whole
         if self._gate and options.delete_extra:
             if deletes and not whole:
@@ -220,7 +235,7 @@ class RollbackPass:
         check.complete = check.ranges_read == check.ranges and not check.errors and not self._options.partial
         check.examples = examples(findings)
         check.target_rows = (check.target_rows or 0) + counts[Count.INSERTED] - counts[Count.DELETED]
-        path = journal.directory / ROLLBACK / "differences" / f"{file_name(check.name)}.parquet"
+        path = differences_file(journal, check.name)
         if findings.confirmed:
             parquet.write(path, suspects.SCHEMA, findings.rows())
             check.file = path
