@@ -71,8 +71,6 @@ def cutover(
         raise BadParameter("--undo and --unchecked are opposites. Give one of them.")
     if (within or dry_run) and (undo or unchecked or switched):
         raise BadParameter("--within and --dry-run do not go with --undo, --unchecked or --switched.")
-    if (within or dry_run) and reverse:
-        raise BadParameter("--within and --dry-run do not go with --reverse.")
     with options.migration(read_units=read_units, workers=workers, engine=engine, reverse=reverse or undo) as migration:
         from migrate.report.console import say
         from migrate.report.cutover import show_cutover
@@ -87,9 +85,9 @@ def cutover(
             tables = steps.record_rollback(migration, yes=yes) if reverse else steps.record_cutover(migration)
         else:
             flags: dict[str, Any] = {"accept_rejected": accept_rejected, "ignored": ignored or ()}
+            flags |= {"within": within, "dry_run": dry_run, "confirm": _ask if password_prompt() else None}
             if reverse:
                 options.finish(steps.roll_back(migration, accept_conflicts=accept_conflicts, **flags), show_cutover)
-            flags |= {"within": within, "dry_run": dry_run, "confirm": _ask if password_prompt() else None}
             options.finish(steps.cutover(migration, accept_unreachable=accept_unreachable, **flags), show_cutover)
         if options.json:
             print_json({"undone" if undo else "recorded": True, "changed_tables": tables})

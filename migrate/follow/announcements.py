@@ -55,8 +55,10 @@ class Announcer:
         if status.ready:
             rejected = sum(len(table.rejected) for table in progress.tables)
             but = f", apart from {counted(rejected, 'rejected row')}" if rejected else ""
+            if conflicts := sum(len(table.conflicts) for table in progress.tables):
+                but += f", and the original keeps {counted(conflicts)} that changed there"
             events.ready(
-                f"Ready to cut over: every row is verified{but}. The write freeze should take about "
+                f"Ready to {'roll back' if progress.backwards else 'cut over'}: every row is verified{but}. The write freeze should take about "
                 f"{status.predicted_freeze_seconds} s."
             )
 

@@ -39,12 +39,21 @@ class Entry(NamedTuple):
     cause: int = 0
 
 
+class KeptRow(NamedTuple):
+    """A row that a rollback leaves as it is on the source, because it has been changed there."""
+
+    kind: str
+    primary_key: str
+    why: str
+
+
 class ChangeQueue:
     """Used only in the follower's event loop. A key is in each stage at most once, however often it changes."""
 
     def __init__(self) -> None:
         self.rejected: dict[bytes, int] = {}  # keys that the other side lacks for that reason, with their rows' hashes
         self.unresolved: dict[bytes, str] = {}  # keys that writing does not make equal, with the reason
+        self.conflicts: dict[bytes, KeptRow] = {}
         self.has_writes, self.has_checks = asyncio.Event(), asyncio.Event()
         self._to_write: dict[Item, int] = {}
         self._writing: dict[Item, int] = {}
@@ -152,7 +161,7 @@ class ChangeQueue:
             self.add_writes([key], Cause.DIFFERS)
 
     def retry_failures(self) -> None:
-        self.add_writes([*self.rejected, *self.unresolved], Cause.DIFFERS)
+        self.add_writes([*self.rejected, *self.unresolved, *self.conflicts], Cause.DIFFERS)
 
     def entries(self) -> Iterator[Entry]:
         """Yield all that a later run needs in order to go on from here."""
@@ -160,7 +169,7 @@ class ChangeQueue:
             yield Entry(item, Stage.WRITE, cause)
         for item in chain(self._to_check, self._checking):
             yield Entry(item, Stage.CHECK)
-        for item in chain(self.rejected, self.unresolved):
+        for item in chain(self.rejected, self.unresolved, self.conflicts):
             yield Entry(item, Stage.WRITE, Cause.DIFFERS)
 
     def take_waiting(self) -> tuple[list[Entry], float]:

@@ -94,10 +94,15 @@ def _conclude(follower: Follower, table: FollowedTable, scans: VerificationScans
     with journal.replacing(journal.paths(kept, SNAPSHOT), []):
         journal.move_files(Task(LAST_SCAN, name), SNAPSHOT, kept)
     journal.replace_files(journal.paths(Task(LAST_SCAN, name), FINGERPRINTS))
+    record_scan(follower, table, files, scan.check.began_at)
+
+
+def record_scan(follower: Follower, table: FollowedTable, files: list[BacklogFile], began_at: float) -> None:
+    """Hand over the files of a complete scan's suspects. The table is verified unless it has had a gap meanwhile."""
 
     def record() -> None:
         table.backlog.extend(files)
-        healed = Followed(table.followed.since, began_at := scan.check.began_at)
+        healed = Followed(table.followed.since, began_at)
         table.followed = healed if healed.verified else replace(table.followed, verified_at=began_at)
         for queue in table.queues.values():
             queue.retry_failures()

@@ -13,20 +13,20 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from migrate.verify.rollback.small_files import merge_small_files
 from migrate.feeds.api import Bound, Position, Slice
 from migrate.follow.queue import Entry, Stage
 from migrate.follow.tables import BacklogFile, TableProgress
 from migrate.state import parquet
 from migrate.state.following import FollowStatus, save_follow_status
 from migrate.state.journal import Journal
-from migrate.state.life_cycle import Event, allows
+from migrate.state.life_cycle import Event, State, allows
 from migrate.state.rows import REJECTS
 from migrate.state.units import COPY, OutputFile, Task
 from migrate.verify.row_updates import VERIFIED, WRITTEN
 from migrate.verify.task_kinds import FOLLOW
 
 _PENDING, _BACKLOG = "pending", "backlog"
-_ALL_TABLES = Task(FOLLOW, "all tables")  # No table has that name.
 _KEYS_PER_FILE = 10_000
 _SCHEMA = parquet.versioned(
     "pending keys",
@@ -60,12 +60,24 @@ class FollowStore:
     def __init__(self, journal: Journal, *, backwards: bool = False) -> None:
         self.journal, self._backwards = journal, backwards
         self.rewriting = threading.Lock()
+        # While tables move in waves, some can be followed in each direction. No table has a space in its name.
+        self._all_tables = Task(FOLLOW, "all tables" + " in reverse" * backwards)
+        self._position_fact = "follow_position" + "_in_reverse" * backwards
 
     @property
     def position(self) -> Position | None:
-        """Where the feed was at the last checkpoint, if that was of the same direction."""
-        stored = self.journal.facts().get("follow_position")
-        return stored["position"] if stored and stored["backwards"] == self._backwards else None
+        """Where the feed was at the last checkpoint."""
+        position: Position | None = self.journal.facts().get(self._position_fact)
+        return position
+
+    def followed_tables(self) -> list[str]:
+        """Return the tables that are being followed in this store's direction."""
+        records = {name: self.journal.record(name) for name in self.journal.tables()}
+        return [
+            name
+            for name, record in records.items()
+            if record.followed and (record.state is State.CUT_OVER) == self._backwards
+        ]
 
     def forget(self, table: str) -> None:
         """Drop a table's keys and verified rows, because it has not been followed without a break."""
@@ -74,11 +86,10 @@ class FollowStore:
             record.followed = None
 
     def forget_all(self) -> None:
-        for table in self.journal.tables():
-            if self.journal.record(table).followed:
-                self.forget(table)
-        self.journal.clear(_ALL_TABLES)
-        self.journal.set_facts(follow_position=None)
+        for table in self.followed_tables():
+            self.forget(table)
+        self.journal.clear(self._all_tables)
+        self.journal.set_facts(**{self._position_fact: None})
         save_follow_status(self.journal, None)
 
     def tidy(self, table: str) -> None:
@@ -88,8 +99,8 @@ class FollowStore:
             self.journal.remove_orphan_files(_task_of(table, kind), kind)
 
     def pending(self) -> QueueEntries:
-        self.journal.remove_orphan_files(_ALL_TABLES, _PENDING)
-        return self.read(self.journal.paths(_ALL_TABLES, _PENDING))
+        self.journal.remove_orphan_files(self._all_tables, _PENDING)
+        return self.read(self.journal.paths(self._all_tables, _PENDING))
 
     def backlog(self, table: str, since: float) -> list[BacklogFile]:
         return [BacklogFile(file.path, file.rows, since) for file in self.journal.files(Task(FOLLOW, table), _BACKLOG)]
@@ -113,11 +124,11 @@ class FollowStore:
         journal = self.journal
         files = [self._write(_task_of(table, kind), kind, rows) for (table, kind), rows in checkpoint.outputs.items()]
         if any(checkpoint.entries.values()):
-            files.append(self._write(_ALL_TABLES, _PENDING, _as_tables(checkpoint.entries)))
-        replaced = [*journal.paths(_ALL_TABLES, _PENDING), *checkpoint.loaded]
+            files.append(self._write(self._all_tables, _PENDING, _as_tables(checkpoint.entries)))
+        replaced = [*journal.paths(self._all_tables, _PENDING), *checkpoint.loaded]
         with journal.replacing(replaced, files):
             if checkpoint.position is not None:
-                journal.set_facts(follow_position={"position": checkpoint.position, "backwards": self._backwards})
+                journal.set_facts(**{self._position_fact: checkpoint.position})
             save_follow_status(journal, checkpoint.status)
             for table in checkpoint.tables:
                 self._update_record(table)
@@ -126,7 +137,9 @@ class FollowStore:
     def compact(self, table: str) -> None:
         if self.rewriting.acquire(blocking=False):
             try:
-                for updated in (WRITTEN, VERIFIED):
+                if self._backwards:
+                    merge_small_files(self.journal, table)
+                for updated in () if self._backwards else (WRITTEN, VERIFIED):
                     updated.compact(self.journal, _task_of(table, updated.update_kind))
             finally:
                 self.rewriting.release()

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from migrate import clock
 from migrate.feeds.api import Slice, TableChanges
-from migrate.follow.queue import Cause, ChangeQueue
+from migrate.follow.queue import Cause, ChangeQueue, KeptRow
 from migrate.follow.source_rows import unpacked
 from migrate.load.transfer import TablePair
 from migrate.load.write.guarded_writer import Permit
@@ -40,6 +40,7 @@ class TableProgress:
     error: str | None
     noticed_at: float  # when the feed last named one of its keys
     counts: Counts
+    conflicts: list[tuple[bool, bytes, KeptRow]] = field(default_factory=list)  # only on the way back
 
     @property
     def pending(self) -> int:
@@ -60,6 +61,7 @@ class FollowedTable:
     backlog: deque[BacklogFile] = field(default_factory=deque)
     noticed_at: float = 0
     counts: Counts = field(default_factory=Counter)
+    backwards: bool = False
 
     @property
     def name(self) -> str:
@@ -84,7 +86,8 @@ class FollowedTable:
             whole = {each.partition for each in changes.slices if each == Slice(each.partition)}
             statics.add_writes(changes.statics, Cause.CHANGED, since)
             statics.add_writes(changes.statics & whole, Cause.DELETED, since)
-            if self.pair.plan.row_filter:  # Statics are copied only while a row of their partition is.
+            # Statics are copied only while a row of their partition is.
+            if self.pair.plan.row_filter and not self.backwards:
                 keys = unpacked(list(changes.rows), len(self.pair.plan.source.partition_key)).pack().tolist()
                 statics.add_checks({*cast(list[bytes], keys), *(each.partition for each in changes.slices)})
 
@@ -108,4 +111,5 @@ class FollowedTable:
             next(iter(self.errors.values()), None),
             self.noticed_at,
             self.counts.copy(),
+            [(static, *each) for static, queue in self.queues.items() for each in queue.conflicts.items()],
         )

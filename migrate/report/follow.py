@@ -1,5 +1,6 @@
 """Prints the result of `follow`."""
 
+from migrate.plurals import counted
 from migrate.report.console import say, table
 from migrate.results.follow import FollowResult
 from migrate.state.directory import Workspace
@@ -12,8 +13,10 @@ def show_follow(result: FollowResult, _: Workspace) -> None:
     if result.progress is None:
         say("The application has changed sides, so there is nothing left to follow.", "bold")
         return
+    if conflicts := sum(result.conflicts.values()):
+        say(f"The original keeps {counted(conflicts)} that changed there. `verify --reverse` lists them.")
     say(
-        f"Ready for `cutover --within`, with a write freeze of about {result.progress.predicted_freeze():.1f} s. "
+        f"Ready for `cutover{' --reverse' * result.progress.backwards} --within`, with a write freeze of about {result.progress.predicted_freeze():.1f} s. "
         "Changes go on being collected, but are applied only while `follow` or that command runs.",
         "bold",
     )

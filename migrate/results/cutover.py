@@ -30,6 +30,7 @@ class CutoverResult:
     dry_run: bool = False
     timing: TimedFreeze | None = None
     report: Path | None = None
+    missed: str | None = None  # what to do about changes that a stream reported only after the go
 
     @property
     def recorded(self) -> bool:
@@ -38,7 +39,7 @@ class CutoverResult:
     @property
     def errors(self) -> list[MigrateError]:
         left_to_do = self.timing and self.timing.left_to_do
-        return self.verification.errors + ([IncompleteError(left_to_do)] if left_to_do else [])
+        return self.verification.errors + [IncompleteError(each) for each in (left_to_do, self.missed) if each]
 
     @property
     def exit_code(self) -> ExitCode:
@@ -58,7 +59,7 @@ class CutoverResult:
             found |= {
                 "predicted_freeze_seconds": timing.predicted and round(timing.predicted, 1),
                 "timeline": [{"step": what, "seconds": round(seconds, 2)} for what, seconds in timing.steps],
-                "left_to_do": timing.left_to_do,
+                "left_to_do": timing.left_to_do or self.missed,
                 "report": self.report,
             }
         return found

@@ -19,8 +19,12 @@ class FollowResult:
         return {each.name: len(each.rejected) for each in self.progress.tables} if self.progress else {}
 
     @property
+    def conflicts(self) -> dict[str, int]:
+        return {each.name: len(each.conflicts) for each in self.progress.tables} if self.progress else {}
+
+    @property
     def exit_code(self) -> ExitCode:
-        return ExitCode.NEEDS_ATTENTION if any(self.rejected.values()) else ExitCode.CLEAN
+        return ExitCode.NEEDS_ATTENTION if any([*self.rejected.values(), *self.conflicts.values()]) else ExitCode.CLEAN
 
     def to_json(self) -> dict[str, Any]:
         tables = [
@@ -29,6 +33,7 @@ class FollowResult:
                 "rows_written": counts[Count.WRITTEN],
                 "rows_deleted": counts[Count.DELETED],
                 "rows_rejected": self.rejected.get(name, 0),
+                "conflicts": self.conflicts.get(name, 0),
                 "write_units": counts[Count.WRITE_UNITS],
                 "read_units": counts[Count.READ_UNITS],
             }

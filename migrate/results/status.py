@@ -66,7 +66,8 @@ class TableStatus:
     def next_step(self) -> str:
         if followed := self.record.followed:
             is_ready = followed.verified and self.record.state in (State.IN_STEP, State.CUT_OVER)
-            return f"cutover{' --reverse' * (self.record.state is State.CUT_OVER)} --within" if is_ready else "follow"
+            reverse = " --reverse" * (self.record.state is State.CUT_OVER)
+            return f"cutover{reverse} --within" if is_ready else f"follow{reverse}"
         return _NEXT_STEPS[self.record.state]
 
     @property

@@ -5,8 +5,15 @@ The follower applies changes in a thread of its own. Meanwhile this thread makes
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
+from migrate.follow.store import FollowStore
+from migrate.follow.reverse_scan import verify_by_reverse_scan
+from migrate.steps.rollback import prepare_rollback
+from migrate.steps.shared.following_back import open_reverse_follower, stop_streams, stop_unneeded_streams
+from migrate.verify.rollback import rollback_pass
 from migrate import clock
 from migrate.config.choices import Mode
 from migrate.engines.engine import Engine
@@ -54,6 +61,18 @@ def stop_following(migration: Migration) -> None:
         remove_readers(migration, journal)
 
 
+def follow_reverse(rollback: Migration, *, until_ready: bool = False) -> FollowResult:
+    """Carries changes back from the target's streams, until every table is rolled back. It needs a `Rollback`."""
+    run = _ReverseRun(rollback, until_ready)
+    return next(taking_turns(rollback.workspace, rollback.playbook.keyspace, rollback.notify, run.turn))
+
+
+def stop_following_reverse(rollback: Migration) -> None:
+    """`follow --reverse --remove-readers`."""
+    with locked_journal(rollback.workspace, rollback.playbook, "follow --reverse --remove-readers") as journal:
+        stop_streams(rollback, journal)
+
+
 @dataclass
 class _Retry:
     at: float = 0
@@ -70,11 +89,13 @@ class _Run:
     retries: dict[str, _Retry] = field(default_factory=dict)  # by the table whose pass has failed
     counts: dict[str, Counts] = field(default_factory=dict)
 
+    intent = Intent("follow", Event.SYNC)
+    modules: ClassVar[tuple[str, ...]] = copy_job.__name__, *JOB_MODULES
+
     def turn(self) -> Iterator[FollowResult]:
         migration = self.migration
         self.retries.clear()  # The other command may have removed the cause.
-        modules = copy_job.__name__, *JOB_MODULES
-        with start_engine(migration, modules, Intent("follow", Event.SYNC), looping=True) as engine:
+        with start_engine(migration, self.modules, self.intent, looping=True) as engine:
             while not (result := self._try_to_follow(engine)):
                 migration.forget_schema()
         yield result
@@ -94,12 +115,13 @@ class _Run:
             engine.wait("waiting to try again", clock.now() + _RETRY_SECONDS)
             return None
 
-    def _follow(self, engine: Engine) -> FollowResult | None:
+    def _follower(self, engine: Engine) -> AbstractContextManager[Follower] | FollowResult:
+        """Returns the follower to run, or the result if the application has changed sides."""
         migration, journal = self.migration, engine.journal
         if not (plans := [plan for plan in migration.plans if plan.mode is Mode.FREEZE]):
             raise InputError("No table is in `freeze` mode, so there is nothing to follow. Run `copy` and `verify`.")
         if all(journal.record(plan.name).state is State.CUT_OVER for plan in plans):
-            if not (read_freeze(journal) or any(journal.record(name).followed for name in journal.tables())):
+            if not (read_freeze(journal) or FollowStore(journal).followed_tables()):
                 remove_readers(migration, journal)
             return FollowResult({plan.name: self.counts.get(plan.name, Counter()) for plan in plans}, None)
         transfer = prepare_transfer(migration, engine, Intent("follow", Event.COPY, leaves_cut_over=True))
@@ -107,7 +129,13 @@ class _Run:
             migration.notify_once(f"Left alone: {sentence}")
         if others := [pair.name for pair in transfer.pairs if pair.plan.mode is not Mode.FREEZE]:
             migration.notify_once(f"Copied, but not followed, as the application writes to both: {some_of(others, 10)}")
-        with open_follower(migration, transfer) as follower, engine.alongside(lambda: _usage(follower)):
+        return open_follower(migration, transfer)
+
+    def _follow(self, engine: Engine) -> FollowResult | None:
+        migration = self.migration
+        if isinstance(opening := self._follower(engine), FollowResult):
+            return opening
+        with opening as follower, engine.alongside(lambda: _usage(follower)):
             self.has_started = True
             migration.events.recovered("outage", "`follow` is going on.")
             self._announce_holds(follower)
@@ -149,14 +177,16 @@ class _Run:
         def due(names: Iterator[str]) -> list[str]:
             return [name for name in names if self.retries.get(name, _Retry()).at <= now]
 
-        if names := due(pair.name for pair in transfer.pairs if not transfer.journal.record(pair.name).copied):
+        uncopied = (pair.name for pair in transfer.pairs if not transfer.journal.record(pair.name).copied)
+        if not progress.backwards and (names := due(uncopied)):
             return lambda: self._copy(follower, names)
         if names := due(each.name for each in progress.tables if each.idle_because == NOT_INDEXED):
             return lambda: _index(follower, names)
         # A table that is far behind would show a scan mostly what the feed has already reported.
         working = (each for each in progress.tables if not (each.idle_because or each.on_disk or each.error))
         if not progress.feed_problems and (names := due(each.name for each in working if not each.followed.verified)):
-            return lambda: self._note_outcome(names, "verify", verify_by_scan(follower, names))
+            scan = verify_by_reverse_scan if progress.backwards else verify_by_scan
+            return lambda: self._note_outcome(names, "verify", scan(follower, names))
         return None
 
     def _copy(self, follower: Follower, names: list[str]) -> None:
@@ -180,6 +210,18 @@ class _Run:
             else:
                 self.retries.pop(name, None)
                 events.recovered("pass_failed", f"{name} is going on.", table=name)
+
+
+class _ReverseRun(_Run):
+    intent = Intent("follow --reverse", Event.CARRY_BACK, leaves_cut_over=True)
+    modules = rollback_pass.JOB_MODULES
+
+    def _follower(self, engine: Engine) -> AbstractContextManager[Follower] | FollowResult:
+        rollback, journal = self.migration, engine.journal
+        if self.has_started and all(journal.record(plan.name).state is not State.CUT_OVER for plan in rollback.plans):
+            stop_unneeded_streams(rollback, journal)
+            return FollowResult(self.counts, None)
+        return open_reverse_follower(rollback, prepare_rollback(rollback, engine, self.intent))
 
 
 def _index(follower: Follower, names: list[str]) -> None:

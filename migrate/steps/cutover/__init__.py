@@ -1,7 +1,7 @@
 """`cutover`: the go or no-go that hands tables over to the target, or with `--reverse` back to the source.
 
 A cut-over proves that the two sides are equal, checks the conditions of a go, and then records the handover. The proof
-is in `scanned.py` or `followed.py`, and `timed.py` runs the hooks around either. A new check goes in `conditions.py`,
+is in `scanned.py` or `followed.py`, or for a rollback in `rolling_back.py`, and `timed.py` runs the hooks around either. A new check goes in `conditions.py`,
 and something new to record in `handover.py`. This package may import `sync`, `verify`, `rollback`, `context` and
 `shared` from `steps`, and any lower layer.
 """
@@ -14,32 +14,27 @@ from shlex import quote
 from migrate import clock
 from migrate.errors import InputError
 from migrate.follow.follower import Follower
+from migrate.follow.store import FollowStore
 from migrate.load.transfer import TablePair, Transfer
 from migrate.plurals import some_of
 from migrate.results.cutover import CutoverResult
-from migrate.results.verify import VerifyResult
 from migrate.state.life_cycle import Event, State
 from migrate.state.table_record import CutOverRows
 from migrate.steps.context import Migration
-from migrate.steps.cutover.conditions import (
-    FOR_ROLLBACK,
-    CutoverAttempt,
-    CutoverEvidence,
-    source_has_every_change,
-)
+from migrate.steps.cutover.conditions import CutoverAttempt
 from migrate.steps.cutover.followed import FollowedRoute
 from migrate.steps.cutover.handover import record_handover
+from migrate.steps.cutover.rolling_back import FollowedRollback, ScannedRollback
 from migrate.steps.cutover.scanned import ScannedRoute
 from migrate.steps.cutover.timed import Confirm, check_hooks, timed_cutover
-from migrate.steps.rollback import open_rollback, run_rollback_pass
+from migrate.steps.rollback import open_rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.following import open_follower
+from migrate.steps.shared.following_back import open_reverse_follower, stop_unneeded_streams
 from migrate.steps.shared.freeze import end_freeze
 from migrate.steps.shared.startup import open_transfer, prepare_transfer
-from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import JOB_MODULES, Passes
 from migrate.verify.rollback import cut_over_rows, rollback_pass
-from migrate.verify.write_watch import WriteWatch
 
 
 def cutover(
@@ -68,7 +63,7 @@ def cutover(
         )
         journal = transfer.journal
         if within is not None and any(journal.record(pair.name).followed for pair in transfer.pairs):
-            with _follow_all(migration, transfer) as follower:
+            with _follow_all(migration, transfer, _names(transfer)) as follower:
                 followed = FollowedRoute(attempt, follower)
                 result = timed_cutover(migration, journal, followed, within, dry_run=dry_run, confirm=confirm)
                 if result.recorded:
@@ -85,54 +80,59 @@ def cutover(
     return result
 
 
-def _follow_all(migration: Migration, moving: Transfer) -> AbstractContextManager[Follower]:
+def _follow_all(
+    migration: Migration, moving: Transfer, names: list[str], *, backwards: bool = False
+) -> AbstractContextManager[Follower]:
     """Takes over from `follow`, with the tables that stay behind too, so that none of them misses a change."""
-    journal = moving.journal
-    if others := [pair.name for pair in moving.pairs if not journal.record(pair.name).followed]:
+    followed = FollowStore(moving.journal, backwards=backwards).followed_tables()
+    if others := [name for name in names if name not in followed]:
         raise InputError(
-            f"Not every table is being followed, so nothing was stopped: {some_of(others, 10)}. Run `follow` until it "
-            "is ready, or cut those over first with --table. Tables under dual writes need no freeze."
+            f"Not every table is being followed, so nothing was stopped: {some_of(others, 10)}. Run "
+            f"`follow{' --reverse' * backwards}` until it is ready, or move those first with --table."
+            + " Tables under dual writes need no freeze." * (not backwards)
         )
-    followed = [name for name in journal.tables() if journal.record(name).followed]
-    if set(followed) != {pair.name for pair in moving.pairs}:
+    if set(followed) != set(names):
         migration = migration.for_tables(tuple(name.partition(".")[2] for name in followed), type(migration))
-        moving = prepare_transfer(migration, moving.engine, Intent("cutover", Event.COPY, leaves_cut_over=True))
-    return open_follower(migration, moving, compacts=False)
+        intent = Intent("cutover", Event.CARRY_BACK if backwards else Event.COPY, leaves_cut_over=True)
+        moving = prepare_transfer(migration, moving.engine, intent)
+    return (open_reverse_follower if backwards else open_follower)(migration, moving, compacts=False)
 
 
 def roll_back(
-    rollback: Migration, *, accept_rejected: bool = False, accept_conflicts: bool = False, ignored: Collection[str] = ()
+    rollback: Migration,
+    *,
+    accept_rejected: bool = False,
+    accept_conflicts: bool = False,
+    ignored: Collection[str] = (),
+    within: float | None = None,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
 ) -> CutoverResult:
-    """Decide whether the application may move back to the source. `rollback` must be a `Rollback`."""
+    """Does what `cutover` does, for an application that moves back to the source. `rollback` must be a `Rollback`."""
     began = clock.now()
+    if within is not None:
+        check_hooks(rollback.playbook)
     with open_rollback(rollback, Intent("cutover --reverse", Event.ROLL_BACK)) as transfer:
         attempt = CutoverAttempt(
             rollback, transfer, accept_rejected=accept_rejected, accept_conflicts=accept_conflicts, ignored=ignored
         )
-        comparison = _compare_for_rollback(attempt)
-        for condition in FOR_ROLLBACK:
-            attempt.obstacles += condition(attempt, comparison)
-        if not attempt.obstacles:
-            record_handover(rollback.source, transfer, Event.ROLL_BACK)
-    verification = replace(comparison.verification, seconds=clock.now() - began)
-    originals = [pair.name for pair in transfer.pairs if not pair.plan.lookup]
-    return CutoverResult(verification, attempt.obstacles, originals, verification.seconds)
-
-
-def _compare_for_rollback(attempt: CutoverAttempt) -> CutoverEvidence:
-    """Keyspaces cannot count its writes, so a clean comparison is repeated to show that they have stopped."""
-    transfer, options = attempt.transfer, VerifyOptions()
-
-    def compare() -> VerifyResult:
-        return VerifyResult(run_rollback_pass(attempt.migration, transfer, options, ""), options, {}, 0, backwards=True)
-
-    watch = WriteWatch(transfer.target, transfer.playbook.target_keyspace, "target")
-    verification = compare()
-    writes = watch.end({pair.plan.target.name: pair.identity.target_table_id for pair in transfer.pairs})
-    first = CutoverEvidence(verification, writes)
-    return (
-        first if writes.counted or any(source_has_every_change(attempt, first)) else CutoverEvidence(compare(), writes)
-    )
+        journal, route = transfer.journal, ScannedRollback(attempt)
+        if within is None:
+            if not (obstacles := route.compare()) and not dry_run:
+                route.record()
+            result = CutoverResult(route.verification(), obstacles, route.tables, clock.now() - began, dry_run)
+        elif any(journal.record(name).followed for name in route.tables):
+            with _follow_all(rollback, transfer, route.tables, backwards=True) as follower:
+                followed = FollowedRollback(attempt, follower)
+                result = timed_cutover(rollback, journal, followed, within, dry_run=dry_run, confirm=confirm)
+                if result.recorded:
+                    result = replace(result, missed=followed.late_changes())
+                    followed.tidy_up()
+        else:
+            result = timed_cutover(rollback, journal, route, within, dry_run=dry_run, confirm=confirm)
+        if result.recorded:
+            stop_unneeded_streams(rollback, journal)
+    return result
 
 
 def record_cutover(migration: Migration) -> list[str]:
@@ -187,6 +187,7 @@ def _abandon_target(rollback: Migration, intent: Intent) -> list[str]:
             raise InputError("\n".join(["The cut-over stays on record.", *reasons, advice]))
         record_handover(rollback.source, transfer, intent.event, yes=intent.yes)
         end_freeze(rollback, transfer.journal)
+        stop_unneeded_streams(rollback, transfer.journal)
     return _names(transfer)
 
 

@@ -50,9 +50,9 @@ class FollowedRoute:
     backwards = False
     conditions: Sequence[Condition] = WHEN_FOLLOWED
 
-    def __init__(self, attempt: CutoverAttempt, follower: Follower) -> None:
+    def __init__(self, attempt: CutoverAttempt, follower: Follower, tables: list[str] | None = None) -> None:
         self._attempt, self._follower = attempt, follower
-        self.tables = [pair.name for pair in attempt.transfer.pairs]
+        self.tables = tables or [pair.name for pair in attempt.transfer.pairs]
         self.followed = sorted({table.listens_to for table in follower.tables.values()})
         self._progress = follower.progress(self.tables)
 
@@ -65,7 +65,7 @@ class FollowedRoute:
         if not obstacles:
             self._catch_up(seconds, checks_seconds)
         progress = self._look()
-        obstacles += [f"{each} Let `follow` run until it is ready" for each in progress.waiting_for()]
+        obstacles += [f"{each} Let `follow{' --reverse' * self.backwards}` run until it is ready" for each in progress.waiting_for()]
         obstacles += [each for each in self._check_rows() if each not in obstacles]
         return None if obstacles else progress.predicted_freeze(checks_seconds), obstacles
 

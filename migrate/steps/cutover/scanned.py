@@ -1,7 +1,9 @@
 """The proof of a go for tables that have not been followed: one last `sync`, and then a comparison of every row."""
 
 from collections import Counter
+from collections.abc import Callable
 
+from migrate.engines.engine import Engine
 from migrate import clock
 from migrate.capacity.apply import restore_capacity
 from migrate.errors import IncompleteError
@@ -23,6 +25,27 @@ from migrate.verify.write_watch import WriteWatch
 
 class _DeadlineError(IncompleteError):
     pass
+
+
+def within_deadline(
+    engine: Engine, deadline: float, timeline: Timeline, sync: Callable[[], object], compare: Callable[[], list[str]]
+) -> list[str]:
+    """Writes the last changes and compares every row, or gives up at the deadline. Returns the obstacles."""
+
+    def stop_at_deadline() -> Counts:
+        if clock.now() > deadline:
+            raise _DeadlineError
+        return Counter()
+
+    try:
+        with engine.alongside(stop_at_deadline):
+            sync()
+            timeline.add("Last changes written")
+            obstacles = compare()
+    except _DeadlineError:
+        return ["The comparison of every row was not finished"]
+    timeline.add("Every row compared")
+    return obstacles
 
 
 class ScannedRoute:
@@ -47,21 +70,8 @@ class ScannedRoute:
         return None if obstacles else result.freeze_seconds, obstacles
 
     def prove(self, deadline: float, timeline: Timeline) -> list[str]:
-        def stop_at_deadline() -> Counts:
-            if clock.now() > deadline:
-                raise _DeadlineError
-            return Counter()
-
-        engine = self._attempt.transfer.engine
-        try:
-            with engine.alongside(stop_at_deadline):
-                sync_pass(self._attempt.migration, engine)
-                timeline.add("Last changes written")
-                obstacles = self.compare()
-        except _DeadlineError:
-            return ["The comparison of every row was not finished"]
-        timeline.add("Every row compared")
-        return obstacles
+        migration, engine = self._attempt.migration, self._attempt.transfer.engine
+        return within_deadline(engine, deadline, timeline, lambda: sync_pass(migration, engine), self.compare)
 
     def compare(self) -> list[str]:
         attempt, migration = self._attempt, self._attempt.migration

@@ -71,7 +71,8 @@ def timed_cutover(
         raise InputError(f"Nothing was stopped, because an earlier freeze has not ended. {earlier.advice(journal)}")
     predicted, obstacles = route.prepare(seconds)
     if predicted is not None and predicted > seconds and not obstacles:
-        advice = "Give a longer --within" + ("" if route.followed else ", or run `follow` first, which needs seconds")
+        faster = f", or run `follow{' --reverse' * route.backwards}` first, which needs seconds"
+        advice = "Give a longer --within" + ("" if route.followed else faster)
         obstacles = [f"The freeze should take {predicted:.1f} s, which is more than {seconds:g} s. {advice}"]
     timing = TimedFreeze(seconds, predicted, bool(route.followed), clock.now())
     if not obstacles:

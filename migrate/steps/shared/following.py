@@ -33,7 +33,7 @@ def open_follower(migration: Migration, transfer: Transfer, *, compacts: bool = 
     journal, store = transfer.journal, FollowStore(transfer.journal)
     pairs = [pair for pair in transfer.pairs if pair.plan.mode is Mode.FREEZE]
     copied = [pair for pair in pairs if journal.record(pair.name).copied]
-    _forget_interrupted(store, pairs)
+    forget_interrupted(store, pairs)
     with closing(open_gate(migration, replace(transfer, pairs=copied), "sync --once", Event.SYNC)) as gate:
         permits = gate.admit({pair.name: PlannedChanges(1, overwrites=1, deleting=True) for pair in copied})
         feed = open_feed(migration, journal, {pair.plan.source.name for pair in pairs}, store.position)
@@ -50,22 +50,21 @@ def open_follower(migration: Migration, transfer: Transfer, *, compacts: bool = 
                 assert table.permit
                 return ForwardApplier(worker, journal, table.pair, table.permit, table.queues[static], static=static)
 
-            direction = Direction(False, applier, _SchemaWatch(migration))
+            direction = Direction(False, applier, SchemaWatch(migration))
             with Follower(transfer, gate, feed, tables, direction, migration.events).running(
                 compacts=compacts
             ) as follower:
                 yield follower
         finally:
-            followed = (journal.record(name).followed for name in journal.tables())
-            feed.close(finished=(finished := not (any(followed) or read_freeze(journal))))
+            feed.close(finished=(finished := not (store.followed_tables() or read_freeze(journal))))
             if finished:
                 store.forget_all()
 
 
-def _forget_interrupted(store: FollowStore, pairs: list[TablePair]) -> None:
+def forget_interrupted(store: FollowStore, pairs: list[TablePair]) -> None:
     """A table's keys count only if the feed has been read for it without a break, and it is still the same table."""
     journal, identities = store.journal, {pair.name: pair.identity for pair in pairs}
-    for name in {*journal.tables(), *identities}:
+    for name in {*store.followed_tables(), *identities}:
         record = journal.record(name)
         if name not in identities:
             is_current = record.followed is None
@@ -93,7 +92,7 @@ def _why_not_yet(journal: Journal, table: FollowedTable) -> str | None:
     return None
 
 
-class _SchemaWatch:
+class SchemaWatch:
     """Says whether the source's keyspace is no longer the one that was planned. It reads that only after a change."""
 
     def __init__(self, migration: Migration) -> None:

@@ -34,7 +34,7 @@ from migrate.target.catalog import TableState, table_states
 from migrate.target.mismatches import check_matches
 from migrate.target.waiting import wait_active
 
-_ASKING_FOR_A_TURN = Event.CUT_OVER, Event.SYNC, Event.UNDO_CUT_OVER, Event.ROLL_BACK
+_ASKING_FOR_A_TURN = Event.CUT_OVER, Event.SYNC, Event.UNDO_CUT_OVER, Event.CARRY_BACK, Event.ROLL_BACK
 
 
 @contextmanager
