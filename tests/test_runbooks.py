@@ -49,7 +49,7 @@ def sections(page):
         part.partition("\n")[0]: [
             line for block in re.findall(r"```sh\n(.*?)```", part, re.S) for line in block.splitlines()
         ]
-        for part in re.split(r"^## \d+\. ", text, flags=re.M)[1:]
+        for part in re.split(r"^##+ \d+\. ", text, flags=re.M)[1:]
     }
     playbook = re.search(r"```yaml\n(.*?)```", text, re.S)
     return playbook and playbook[1], steps

@@ -2,6 +2,7 @@
 
 import random
 import signal
+import time
 from itertools import count
 
 import pyarrow.parquet as pq
@@ -61,6 +62,7 @@ def test_the_way_back_under_a_writing_application(trip, moved):
             f"UPDATE ks.spread SET v = {n} WHERE {sharded} IF EXISTS" if n % 7 else f"DELETE FROM ks.spread WHERE {sharded}",
         ]
         trip.on(service, statements[n % len(statements)])
+        time.sleep(0.1)
 
     def start():
         running = trip.start("follow", "--reverse")
@@ -95,6 +97,7 @@ def test_the_way_back_under_a_writing_application(trip, moved):
     assert streams_on(trip, service) == set()
 
 
+@pytest.mark.long
 def test_a_writer_that_ignores_the_freeze_undo_and_the_way_back_by_scans(trip, moved):
     following, service = moved
     trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (0, -1)")

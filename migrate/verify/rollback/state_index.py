@@ -102,9 +102,14 @@ class StateIndex:
         return KeyChunk(table, static, parquet.key_cells(table["key"], width), Cursor(0))
 
     def keys_of_partition(self, partition: bytes) -> Iterator[list[bytes]]:
-        """Yield the key of every row of a partition that has a state, some of them twice."""
+        """Yield the keys of a partition's rows that have a state, unless they were absent when last seen on the target."""
+        was_there = f"""
+            SELECT json_extract(state, '$[{_NAMES.index("hash")}]') OR seen = '{SeenOn.ATTEMPT}' FROM {LATER}
+            WHERE static = 0 AND key = a.key AND seen <> '{SeenOn.SOURCE}' ORDER BY seen_at DESC LIMIT 1"""
         for name in (_START, LATER):
-            sql = f"SELECT DISTINCT key FROM {name} WHERE static = 0 AND key > ? AND key < ? ORDER BY key LIMIT ?"
+            sql = f"""
+                SELECT DISTINCT key FROM {name} a
+                WHERE static = 0 AND key > ? AND key < ? AND coalesce(({was_there}), 1) ORDER BY key LIMIT ?"""
             keys = [partition]
             while keys:
                 with self._reporting():
