@@ -41,7 +41,9 @@ def follow(
     Example:
       keyspaces-migrate follow shop.yaml
     """
-    with options.migration(write_units=write_units, read_units=read_units, workers=workers, engine=engine, reverse=reverse) as migration:
+    with options.migration(
+        write_units=write_units, read_units=read_units, workers=workers, engine=engine, reverse=reverse
+    ) as migration:
         from migrate.report.console import say
         from migrate.report.follow import show_follow
         from migrate.steps import follow as steps

@@ -20,7 +20,8 @@ class StreamFeed:
     """A `Feed` for tables of one keyspace. It is open once it has been constructed.
 
     A table without a stream gets a KEYS_ONLY one, which is turned off again when the work is finished, or when the
-    feed is opened without that table. If `lasting` names the table, it gets a stream of that view instead, which is left on.
+    feed is opened without that table. If `lasting` names the table, it gets a stream of that view instead, which
+    is left on.
     """
 
     def __init__(

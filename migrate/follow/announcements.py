@@ -58,8 +58,8 @@ class Announcer:
             if conflicts := sum(len(table.conflicts) for table in progress.tables):
                 but += f", and the original keeps {counted(conflicts)} that changed there"
             events.ready(
-                f"Ready to {'roll back' if progress.backwards else 'cut over'}: every row is verified{but}. The write freeze should take about "
-                f"{status.predicted_freeze_seconds} s."
+                f"Ready to {'roll back' if progress.backwards else 'cut over'}: every row is verified{but}. The write "
+                f"freeze should take about {status.predicted_freeze_seconds} s."
             )
 
     def _update_lag(self, progress: FollowProgress, held_by: list[str]) -> None:

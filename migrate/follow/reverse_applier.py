@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from migrate.state.counts import Count
 from migrate.cql.batch import TablePart
 from migrate.engines.api import Worker
 from migrate.feeds.api import Slice
@@ -12,6 +11,7 @@ from migrate.load.read.by_key import KeyChunk
 from migrate.load.read.reader import TableReader
 from migrate.load.transfer import TablePair
 from migrate.load.write.guarded_writer import Permit
+from migrate.state.counts import Count
 from migrate.state.journal import Journal
 from migrate.state.rows import REJECTS, failed_rows
 from migrate.state.units import Receipt, Task

@@ -20,7 +20,8 @@ from migrate.verify.rollback.state_index import StateIndex
 
 
 def verify_by_reverse_scan(follower: Follower, names: Sequence[str]) -> dict[str, str]:
-    """Do for the way back what `verify_by_scan` does. The scan writes no row, and hands its suspects to the follower."""
+    """Do for the way back what `verify_by_scan` does. The scan writes no row, and hands its suspects to the
+    follower."""
     passes, tables, gate = Passes(follower.transfer), [follower.tables[name] for name in names], follower.gate
     scans = RollbackPass(passes, [each.pair for each in tables], VerifyOptions(delete_extra=True))
     scans.scan()

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from migrate.verify.rollback.small_files import merge_small_files
 from migrate.feeds.api import Bound, Position, Slice
 from migrate.follow.queue import Entry, Stage
 from migrate.follow.tables import BacklogFile, TableProgress
@@ -22,7 +21,9 @@ from migrate.state.following import FollowStatus, save_follow_status
 from migrate.state.journal import Journal
 from migrate.state.life_cycle import Event, State, allows
 from migrate.state.rows import REJECTS
+from migrate.state.saved_passes import ROLLBACK_TASKS
 from migrate.state.units import COPY, OutputFile, Task
+from migrate.verify.rollback.small_files import merge_small_files
 from migrate.verify.row_updates import VERIFIED, WRITTEN
 from migrate.verify.task_kinds import FOLLOW
 
@@ -60,8 +61,9 @@ class FollowStore:
     def __init__(self, journal: Journal, *, backwards: bool = False) -> None:
         self.journal, self._backwards = journal, backwards
         self.rewriting = threading.Lock()
-        # While tables move in waves, some can be followed in each direction. No table has a space in its name.
-        self._all_tables = Task(FOLLOW, "all tables" + " in reverse" * backwards)
+        # While tables move in waves, some can be followed in each direction.
+        self._kind = f"{ROLLBACK_TASKS}-{FOLLOW}" if backwards else FOLLOW
+        self._all_tables = Task(self._kind, "all tables")  # No table has that name.
         self._position_fact = "follow_position" + "_in_reverse" * backwards
 
     @property
@@ -81,7 +83,7 @@ class FollowStore:
 
     def forget(self, table: str) -> None:
         """Drop a table's keys and verified rows, because it has not been followed without a break."""
-        self.journal.clear(Task(FOLLOW, table))
+        self.journal.clear(Task(self._kind, table))
         with self.journal.editing(table) as record:
             record.followed = None
 
@@ -94,19 +96,21 @@ class FollowStore:
 
     def tidy(self, table: str) -> None:
         """Remove what a killed run left behind, and the rejected rows, which are about to be tried again."""
-        self.journal.forget_files(Task(FOLLOW, table), REJECTS)
+        self.journal.forget_files(Task(self._kind, table), REJECTS)
         for kind in (REJECTS, _BACKLOG, WRITTEN.update_kind, VERIFIED.update_kind):
-            self.journal.remove_orphan_files(_task_of(table, kind), kind)
+            self.journal.remove_orphan_files(self._task_of(table, kind), kind)
 
     def pending(self) -> QueueEntries:
         self.journal.remove_orphan_files(self._all_tables, _PENDING)
         return self.read(self.journal.paths(self._all_tables, _PENDING))
 
     def backlog(self, table: str, since: float) -> list[BacklogFile]:
-        return [BacklogFile(file.path, file.rows, since) for file in self.journal.files(Task(FOLLOW, table), _BACKLOG)]
+        return [
+            BacklogFile(file.path, file.rows, since) for file in self.journal.files(Task(self._kind, table), _BACKLOG)
+        ]
 
     def add_to_backlog(self, table: str, static: bool, entries: Iterable[Entry], since: float) -> list[BacklogFile]:
-        task, rest, files = Task(FOLLOW, table), iter(entries), []
+        task, rest, files = Task(self._kind, table), iter(entries), []
         while some := list(islice(rest, _KEYS_PER_FILE)):
             files.append(self._write(task, _BACKLOG, _as_tables({(table, static): some})))
         self.journal.checkpoint({}, files)
@@ -122,7 +126,9 @@ class FollowStore:
 
     def save(self, checkpoint: Checkpoint) -> None:
         journal = self.journal
-        files = [self._write(_task_of(table, kind), kind, rows) for (table, kind), rows in checkpoint.outputs.items()]
+        files = [
+            self._write(self._task_of(table, kind), kind, rows) for (table, kind), rows in checkpoint.outputs.items()
+        ]
         if any(checkpoint.entries.values()):
             files.append(self._write(self._all_tables, _PENDING, _as_tables(checkpoint.entries)))
         replaced = [*journal.paths(self._all_tables, _PENDING), *checkpoint.loaded]
@@ -140,7 +146,7 @@ class FollowStore:
                 if self._backwards:
                     merge_small_files(self.journal, table)
                 for updated in () if self._backwards else (WRITTEN, VERIFIED):
-                    updated.compact(self.journal, _task_of(table, updated.update_kind))
+                    updated.compact(self.journal, self._task_of(table, updated.update_kind))
             finally:
                 self.rewriting.release()
 
@@ -160,13 +166,12 @@ class FollowStore:
             record.current_as_of = table.written_until if current else record.current_as_of
             record.rejected = len(table.rejected)
 
+    def _task_of(self, table: str, kind: str) -> Task:
+        return Task(COPY if kind == WRITTEN.update_kind and not self._backwards else self._kind, table)
+
     def _write(self, task: Task, kind: str, tables: list[pa.Table]) -> OutputFile:
         path = self.journal.new_file(task, kind)
         return OutputFile(task, kind, path, parquet.write(path, tables[0].schema, [pa.concat_tables(tables)]))
-
-
-def _task_of(table: str, kind: str) -> Task:
-    return Task(COPY if kind == WRITTEN.update_kind else FOLLOW, table)
 
 
 def _as_tables(by_queue: QueueEntries) -> list[pa.Table]:

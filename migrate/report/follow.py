@@ -16,7 +16,8 @@ def show_follow(result: FollowResult, _: Workspace) -> None:
     if conflicts := sum(result.conflicts.values()):
         say(f"The original keeps {counted(conflicts)} that changed there. `verify --reverse` lists them.")
     say(
-        f"Ready for `cutover{' --reverse' * result.progress.backwards} --within`, with a write freeze of about {result.progress.predicted_freeze():.1f} s. "
-        "Changes go on being collected, but are applied only while `follow` or that command runs.",
+        f"Ready for `cutover{' --reverse' * result.progress.backwards} --within`, with a write freeze of about "
+        f"{result.progress.predicted_freeze():.1f} s. Changes go on being collected, but are applied only while "
+        "`follow` or that command runs.",
         "bold",
     )

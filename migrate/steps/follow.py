@@ -9,11 +9,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from migrate.follow.store import FollowStore
-from migrate.follow.reverse_scan import verify_by_reverse_scan
-from migrate.steps.rollback import prepare_rollback
-from migrate.steps.shared.following_back import open_reverse_follower, stop_streams, stop_unneeded_streams
-from migrate.verify.rollback import rollback_pass
 from migrate import clock
 from migrate.config.choices import Mode
 from migrate.engines.engine import Engine
@@ -22,7 +17,9 @@ from migrate.errors import IncompleteError, InputError, PausedError
 from migrate.follow.follower import Follower, TablesChangedError
 from migrate.follow.key_index import build_index
 from migrate.follow.readiness import FollowProgress
+from migrate.follow.reverse_scan import verify_by_reverse_scan
 from migrate.follow.scan import verify_by_scan
+from migrate.follow.store import FollowStore
 from migrate.formatting import duration
 from migrate.load import copy_job
 from migrate.plurals import counted, some_of
@@ -32,12 +29,15 @@ from migrate.state.following import read_freeze
 from migrate.state.life_cycle import Event, State
 from migrate.steps.context import Migration
 from migrate.steps.copy import copy_tables
+from migrate.steps.rollback import prepare_rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.feeds import follow_settings, remove_readers
 from migrate.steps.shared.following import NOT_INDEXED, open_follower
+from migrate.steps.shared.following_back import open_reverse_follower, stop_streams, stop_unneeded_streams
 from migrate.steps.shared.locking import locked_journal, taking_turns
 from migrate.steps.shared.startup import prepare_transfer, start_engine
 from migrate.verify.passes import JOB_MODULES
+from migrate.verify.rollback import rollback_pass
 
 _RETRY_SECONDS = 5
 _LONGEST_RETRY_SECONDS = 6 * 3600  # A pass that keeps failing is tried ever more seldom, because each try costs money.
@@ -61,6 +61,7 @@ def stop_following(migration: Migration) -> None:
         remove_readers(migration, journal)
 
 
+@interrupt_on_signals()
 def follow_reverse(rollback: Migration, *, until_ready: bool = False) -> FollowResult:
     """Carries changes back from the target's streams, until every table is rolled back. It needs a `Rollback`."""
     run = _ReverseRun(rollback, until_ready)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from migrate.cql.quoting import quote_name
 from migrate.cluster.session import Session
 from migrate.config.service_settings import StreamView
+from migrate.cql.quoting import quote_name
 from migrate.cql.schema import Table
 from migrate.errors import IncompleteError, MigrateError
 from migrate.target.ddl import send_changes

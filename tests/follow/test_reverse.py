@@ -32,7 +32,9 @@ def streams_on(trip, service):
     return {row.table_name for row in service.session.execute(cql) if row.cdc}
 
 
-def test_the_way_back_under_a_writing_application(trip, moved):
+@pytest.mark.parametrize("eventful", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_the_way_back_under_a_writing_application(trip, moved, eventful):
+    """An `eventful` one is also killed, and is first refused for its conflict."""
     following, service = moved
     trip.given(SCHEMA)
     keys = [(k, c) for k in range(6) for c in range(6)]
@@ -59,7 +61,9 @@ def test_the_way_back_under_a_writing_application(trip, moved):
             f"DELETE FROM ks.wide WHERE k = {k} AND c {draw.choice(['=', '>'])} {c}",
             f"DELETE FROM ks.wide WHERE k = {k}" if n % 5 == 0 else f"DELETE s FROM ks.wide WHERE k = {k}",
             f"UPDATE ks.hits SET n = n + {c} WHERE k = {k}",
-            f"UPDATE ks.spread SET v = {n} WHERE {sharded} IF EXISTS" if n % 7 else f"DELETE FROM ks.spread WHERE {sharded}",
+            f"UPDATE ks.spread SET v = {n} WHERE {sharded} IF EXISTS"
+            if n % 7
+            else f"DELETE FROM ks.spread WHERE {sharded}",
         ]
         trip.on(service, statements[n % len(statements)])
         time.sleep(0.1)
@@ -70,22 +74,23 @@ def test_the_way_back_under_a_writing_application(trip, moved):
         return running
 
     with following.application(write):
-        killed = start()
-        assert streams_on(trip, service) == {"wide", "hits", "spread"}
-        killed.wait_until(lambda: following.status().get("ready"))
-        scanned_at = trip.status()["wide"]["followed_since_scan_at"]
-        killed.signal(signal.SIGKILL, group=True)
-        killed.wait()
         running = start()
-        assert trip.status()["wide"]["followed_since_scan_at"] == scanned_at
-
-        refused = following.cutover("--reverse", code=1)
-        assert "--accept-conflicts" in refused["obstacles"][0] and not following.hooks_run()
-        (conflict,) = pq.read_table(refused["wide"]["file"]).to_pylist()
-        assert conflict["primary_key"] == "k = 99 AND c = 0"
+        assert streams_on(trip, service) == {"wide", "hits", "spread"}
+        if eventful:
+            running.wait_until(lambda: following.status().get("ready"))
+            scanned_at = trip.status()["wide"]["followed_since_scan_at"]
+            running.signal(signal.SIGKILL, group=True)
+            running.wait()
+            running = start()
+            assert trip.status()["wide"]["followed_since_scan_at"] == scanned_at
+            refused = following.cutover("--reverse", code=1)
+            assert "--accept-conflicts" in refused["obstacles"][0] and not following.hooks_run()
         result = following.cutover("--reverse", "--accept-conflicts")
         assert result["recorded"] and result["freeze_seconds"] < WITHIN
         assert following.hooks_run() == ["freeze", "switch"]
+        (conflict,) = pq.read_table(result["wide"]["file"]).to_pylist()
+        assert conflict["primary_key"] == "k = 99 AND c = 0"
+        print(result["timeline"], result["predicted_freeze_seconds"])
         assert running.wait().json["cut_over"]
 
     assert trip.given("SELECT v FROM ks.wide WHERE k = 99")[0].v == "source"
@@ -105,7 +110,9 @@ def test_a_writer_that_ignores_the_freeze_undo_and_the_way_back_by_scans(trip, m
     trip("cutover")
     trip("follow", "--reverse", "--until-ready")
     values = count()
-    with following.application(lambda: trip.on(service, f"UPDATE ks.t SET v = {next(values)} WHERE k = 0"), obeys=False):
+    with following.application(
+        lambda: trip.on(service, f"UPDATE ks.t SET v = {next(values)} WHERE k = 0"), obeys=False
+    ):
         ignored = following.cutover("--reverse", code=1)
     assert "was written to" in ignored["obstacles"][0] and following.hooks_run() == ["freeze", "unfreeze"]
     assert trip.given("SELECT v FROM ks.t")[0].v >= 0
@@ -118,3 +125,22 @@ def test_a_writer_that_ignores_the_freeze_undo_and_the_way_back_by_scans(trip, m
     assert "Every row compared" in [each["step"] for each in scanned["timeline"]]
     assert following.hooks_run() == ["freeze", "switch"] and streams_on(trip, service) == set()
     trip.assert_same("t")
+
+
+@pytest.mark.long
+def test_a_change_that_shows_after_the_go_is_reported_and_the_advice_carries_it_back(trip, moved):
+    following, service = moved
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (0, -1)")
+    trip.migrate()
+    trip("cutover")
+    trip("follow", "--reverse", "--until-ready")
+    following.hooks(switch="rm frozen; sleep 2")  # which starts the application again on the wrong side
+    values = count()
+    with following.application(lambda: trip.on(service, f"UPDATE ks.t SET v = {next(values)} WHERE k = 0")):
+        result = following.cutover("--reverse", code=3)
+    assert result["recorded"] and "after the go" in result["left_to_do"]
+    trip.given("INSERT INTO ks.t (k, v) VALUES (1, 1)")
+    trip("cutover", "--reverse", "--undo")
+    trip("sync", "--reverse", "--once", code=1)
+    trip("cutover", "--reverse", "--accept-conflicts")
+    assert trip.rows(trip.source, "SELECT * FROM ks.t") == [(0, next(values) - 1), (1, 1)]

@@ -1,9 +1,9 @@
 """`cutover`: the go or no-go that hands tables over to the target, or with `--reverse` back to the source.
 
 A cut-over proves that the two sides are equal, checks the conditions of a go, and then records the handover. The proof
-is in `scanned.py` or `followed.py`, or for a rollback in `rolling_back.py`, and `timed.py` runs the hooks around either. A new check goes in `conditions.py`,
-and something new to record in `handover.py`. This package may import `sync`, `verify`, `rollback`, `context` and
-`shared` from `steps`, and any lower layer.
+is in `scanned.py` or `followed.py`, or for a rollback in `rolling_back.py`, and `timed.py` runs the hooks around it. A
+new check goes in `conditions.py`, and something new to record in `handover.py`. This package may import `sync`,
+`verify`, `rollback`, `context` and `shared` from `steps`, and any lower layer.
 """
 
 from collections.abc import Collection
@@ -89,7 +89,8 @@ def _follow_all(
         raise InputError(
             f"Not every table is being followed, so nothing was stopped: {some_of(others, 10)}. Run "
             f"`follow{' --reverse' * backwards}` until it is ready, or move those first with --table."
-            + " Tables under dual writes need no freeze." * (not backwards)
+            + " Tables under dual writes need no freeze."
+            * (not backwards)
         )
     if set(followed) != set(names):
         migration = migration.for_tables(tuple(name.partition(".")[2] for name in followed), type(migration))

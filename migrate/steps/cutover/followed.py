@@ -65,7 +65,10 @@ class FollowedRoute:
         if not obstacles:
             self._catch_up(seconds, checks_seconds)
         progress = self._look()
-        obstacles += [f"{each} Let `follow{' --reverse' * self.backwards}` run until it is ready" for each in progress.waiting_for()]
+        obstacles += [
+            f"{each} Let `follow{' --reverse' * self.backwards}` run until it is ready"
+            for each in progress.waiting_for()
+        ]
         obstacles += [each for each in self._check_rows() if each not in obstacles]
         return None if obstacles else progress.predicted_freeze(checks_seconds), obstacles
 

@@ -83,7 +83,8 @@ def _can_be_reversed(attempt: CutoverAttempt, _: CutoverEvidence) -> Iterator[st
 
 
 class FollowedRollback(FollowedRoute):
-    """The `Route` for tables whose streams have been followed. Keyspaces counts no writes, so those are the only proof."""
+    """The `Route` for tables whose streams have been followed. Keyspaces counts no writes, so those are the only
+    proof."""
 
     backwards = True
     conditions = _can_be_reversed, target_has_no_unknown_table
@@ -97,7 +98,8 @@ class FollowedRollback(FollowedRoute):
         record_handover(self._attempt.migration.source, self._attempt.transfer, Event.ROLL_BACK)
 
     def late_changes(self) -> str | None:
-        """Read on for a while after a go, since AWS does not say how late a record can be. Says what to do about any."""
+        """Read on for a while after a go, since AWS does not say how late a record can be. Says what to do about
+        any."""
         noticed = {each.name: each.noticed_at for each in self._progress.tables}
         until = self._recorded_at + _LOOK_AFTER_SECONDS
         self._wait(lambda progress: progress.complete_until >= until, clock.now() + _MOST_LOOK_SECONDS)

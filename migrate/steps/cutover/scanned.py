@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 
-from migrate.engines.engine import Engine
 from migrate import clock
 from migrate.capacity.apply import restore_capacity
+from migrate.engines.engine import Engine
 from migrate.errors import IncompleteError
 from migrate.results.verify import VerifyResult
 from migrate.state.counts import Counts

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from migrate import clock
 from migrate.aws.policy import protects
 from migrate.engines.api import Worker
+from migrate.errors import InputError
 from migrate.feeds.streams import StreamFeed, turn_own_streams_off
 from migrate.follow.follower import Direction, Follower
 from migrate.follow.queue import ChangeQueue
@@ -14,7 +15,6 @@ from migrate.follow.store import FollowStore
 from migrate.follow.tables import FollowedTable
 from migrate.load.gate import Gate, PlannedChanges
 from migrate.load.transfer import Transfer
-from migrate.errors import InputError
 from migrate.state.journal import Journal
 from migrate.state.life_cycle import Event
 from migrate.state.table_record import Followed

@@ -95,14 +95,17 @@ class StateIndex:
                 some = keys[first : first + _PAGE_KEYS]
                 for name in (_START, LATER):
                     sql = f"SELECT key, source_key, state FROM {name} WHERE static = ? AND key IN "
-                    for key, source_key, state in self._db.execute(f"{sql}({','.join('?' * len(some))})", (static, *some)):
+                    for key, source_key, state in self._db.execute(
+                        f"{sql}({','.join('?' * len(some))})", (static, *some)
+                    ):
                         entries[key]["earlier"].append(dict(zip(_NAMES, json.loads(state), strict=True)))
                         entries[key]["source_key"] = source_key or entries[key]["source_key"]
         table = pa.Table.from_pylist([{"static": static, "key": key, **entries[key]} for key in keys], KEYS)
         return KeyChunk(table, static, parquet.key_cells(table["key"], width), Cursor(0))
 
     def keys_of_partition(self, partition: bytes) -> Iterator[list[bytes]]:
-        """Yield the keys of a partition's rows that have a state, unless they were absent when last seen on the target."""
+        """Yield the keys of a partition's rows that have a state, unless they were absent when last seen on the
+        target."""
         was_there = f"""
             SELECT json_extract(state, '$[{_NAMES.index("hash")}]') OR seen = '{SeenOn.ATTEMPT}' FROM {LATER}
             WHERE static = 0 AND key = a.key AND seen <> '{SeenOn.SOURCE}' ORDER BY seen_at DESC LIMIT 1"""
