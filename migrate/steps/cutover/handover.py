@@ -1,6 +1,7 @@
 """Records, in the journal and on the target, that the application has changed sides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 
 from migrate.cluster.session import Session
 from migrate.cluster.truncation import truncations
@@ -20,6 +21,7 @@ def record_handover(
     rows: CutOverRows | None = None,
     *,
     yes: bool = False,
+    marked: Collection[Path] = (),
     also: Callable[[str], None] = lambda _: None,
 ) -> None:
     """Applies `event` to each of the transfer's tables. `rows` says where a rollback will find their cut-over rows.
@@ -27,6 +29,7 @@ def record_handover(
     The order matters if the process dies. The target is told first that it is live, and last that it is not, so its
     tables are protected whenever `status` says that the application uses them. `yes` means that the user has given up
     the target's changes. `also` is called with each table's name, in the transaction that changes its state.
+    `marked` are the files that `mark_carried_back` has already read.
     """
     journal, playbook, pairs = transfer.journal, transfer.playbook, transfer.pairs
     records = TargetRecords(transfer.target, playbook.target_keyspace)
@@ -42,7 +45,7 @@ def record_handover(
                     record.transforms = recorded_transforms(playbook, pair.plan, journal.folder)
                 record.cut_over_rows = rows or record.cut_over_rows
             if not to_target:
-                cut_over_rows.mark_carried_back(journal, pair.name)
+                cut_over_rows.mark_carried_back(journal, pair.name, marked)
     journal.persist()
     with journal.transaction():
         for pair in pairs:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 
+from migrate.verify.rollback.cut_over_rows import mark_carried_back
 from migrate import clock
 from migrate.follow.follower import Follower
 from migrate.follow.tables import TableProgress
@@ -91,11 +93,17 @@ class FollowedRollback(FollowedRoute):
 
     def __init__(self, attempt: CutoverAttempt, follower: Follower) -> None:
         super().__init__(attempt, follower, _originals(attempt))
-        self._recorded_at = 0.0
+        self._recorded_at, self._marked = 0.0, set[Path]()
+
+    def prepare(self, seconds: float) -> tuple[float | None, list[str]]:
+        """Also does ahead of the freeze the part of `record` that takes longer the more rows have been carried back."""
+        for name in self.tables:
+            self._marked.update(mark_carried_back(self._attempt.transfer.journal, name))
+        return super().prepare(seconds)
 
     def record(self) -> None:
         self._recorded_at = clock.now()
-        record_handover(self._attempt.migration.source, self._attempt.transfer, Event.ROLL_BACK)
+        record_handover(self._attempt.migration.source, self._attempt.transfer, Event.ROLL_BACK, marked=self._marked)
 
     def late_changes(self) -> str | None:
         """Read on for a while after a go, since AWS does not say how late a record can be. Says what to do about

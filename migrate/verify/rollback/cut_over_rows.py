@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -58,10 +58,14 @@ def _remember_absent(journal: Journal, name: str, keys: Iterable[list[dict[str, 
     journal.checkpoint({}, [OutputFile(task, LATER, path, parquet.write(path, row_states.SCHEMA, tables))])
 
 
-def mark_carried_back(journal: Journal, name: str) -> None:
-    """Tell `sync` about the rows that a rollback has dealt with, which it would otherwise take for someone else's."""
-    if paths := journal.kept_files(states_task(name), LATER):
+def mark_carried_back(journal: Journal, name: str, marked: Collection[Path] = ()) -> list[Path]:
+    """Tell `sync` about the rows that a rollback has dealt with, which it would otherwise take for someone else's.
+
+    Returns the files of states that it has read. A later call can leave those out as `marked`.
+    """
+    if paths := [path for path in journal.kept_files(states_task(name), LATER) if path not in marked]:
         Baseline(journal, name).mark_dirty(parquet.read(paths, row_states.SCHEMA, ["static", "key", "source_key"]))
+    return paths
 
 
 def start_paths(journal: Journal, name: str) -> list[Path]:
