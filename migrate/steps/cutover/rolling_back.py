@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from migrate.verify.rollback.cut_over_rows import mark_carried_back
 from migrate import clock
 from migrate.follow.follower import Follower
 from migrate.follow.tables import TableProgress
@@ -30,6 +29,7 @@ from migrate.steps.rollback import CARRY_ALL, obstacles_to_rollback, run_rollbac
 from migrate.verify import suspects
 from migrate.verify.compare import DIFFERENT
 from migrate.verify.options import VerifyOptions
+from migrate.verify.rollback.cut_over_rows import mark_carried_back
 from migrate.verify.rollback.rollback_pass import differences_file
 from migrate.verify.table_check import TableCheck
 from migrate.verify.write_watch import ObservedWrites, WriteWatch
