@@ -28,8 +28,10 @@ def moved(trip, rehearse, monkeypatch):
 
 
 def streams_on(trip, service):
-    cql = f"SELECT table_name, cdc FROM system_schema_mcs.tables WHERE keyspace_name = '{trip.keyspace}'"
-    return {row.table_name for row in service.session.execute(cql) if row.cdc}
+    cql = f"SELECT * FROM system_schema_mcs.tables WHERE keyspace_name = '{trip.keyspace}'"
+    while (rows := list(service.session.execute(cql))) and any(row.status != "ACTIVE" for row in rows):
+        time.sleep(0.05)
+    return {row.table_name for row in rows if row.cdc}
 
 
 @pytest.mark.parametrize("eventful", [False, pytest.param(True, marks=pytest.mark.long)])
@@ -90,7 +92,6 @@ def test_the_way_back_under_a_writing_application(trip, moved, eventful):
         assert following.hooks_run() == ["freeze", "switch"]
         (conflict,) = pq.read_table(result["wide"]["file"]).to_pylist()
         assert conflict["primary_key"] == "k = 99 AND c = 0"
-        print(result["timeline"], result["predicted_freeze_seconds"])
         assert running.wait().json["cut_over"]
 
     assert trip.given("SELECT v FROM ks.wide WHERE k = 99")[0].v == "source"
