@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.bench import hardware, note
 from benchmarks.soak.environment import seeded_environment
-from benchmarks.soak.scenarios import SCENARIOS, run_scenarios
+from benchmarks.soak.scenarios import FOLLOW_SCENARIOS, SCENARIOS, run_scenarios
 from migrate.report.console import say, table
 
 _ROWS_PER_PLANTED = 25  # at least, for the smallest table to have a row for each of its faults
@@ -57,13 +57,23 @@ def _options() -> Namespace:
     parser.add_argument("--faults", default="0.05", help="as for `rehearse --faults`; default: %(default)s")
     parser.add_argument("--planted", type=int, default=1000, help="faults for `verify` to find; default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="of the kills, the faults and the application")
-    parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="repeatable; default: all")
+    parser.add_argument(
+        "--scenario",
+        action="append",
+        choices=[*SCENARIOS, *FOLLOW_SCENARIOS],
+        help="repeatable; default: those of copy",
+    )
     parser.add_argument(
         "--backend", metavar="URL", help="a running Cassandra 5.0 for the target's rows; default: start one"
     )
     parser.add_argument("--minutes", type=int, default=60, help="give up after this long; default: %(default)s")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     options = parser.parse_args()
+    options.follows = not FOLLOW_SCENARIOS.keys().isdisjoint(options.scenario or ())
+    if options.follows:
+        if len(options.scenario) > 1:
+            parser.error("a scenario of `follow` runs alone")
+        options.nodes, options.planted = 3, 1
     if options.kills < 0 or options.planted < 1 or options.minutes < 1:
         parser.error("--planted and --minutes must be at least 1, and --kills at least 0")
     if options.rows < (least := max(_ROWS_PER_PLANTED * options.planted, 1000)):

@@ -20,7 +20,7 @@ _THREADS = 4
 _PAUSE_SECONDS = 0.01
 _REPLY_SECONDS = 3
 _RETRY_SECONDS = 180
-_TRANSIENT_ERRORS = (DriverException, NoHostAvailable, ConnectionException, ServerError)
+TRANSIENT_ERRORS = (DriverException, NoHostAvailable, ConnectionException, ServerError)
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def dual_writing(source: Writer, target: Writer, rows: int, settle_seconds: floa
         random, done = Random(f"{seed} {number}"), Counter[str]()
         while not stop.wait(_PAUSE_SECONDS):
             table = random.choice(TABLES)
-            kind, writes = _operation(table, random.randrange(table.size(rows) * 11 // 10), random)
+            kind, writes = operation(table, random.randrange(table.size(rows) * 11 // 10), random)
             for write in writes:
                 if table.has_counters:  # an increment that may have been applied cannot be sent again
                     _send(source, write, None)
@@ -57,10 +57,10 @@ def earlier_traffic(rows: int, random: Random) -> Iterator[Write]:
     for table in TABLES:
         if not table.has_counters:
             for n in range(0, table.size(rows), 5):
-                yield from _operation(table, n, random)[1]
+                yield from operation(table, n, random)[1]
 
 
-def _operation(table: Table, n: int, random: Random) -> tuple[str, list[Write]]:
+def operation(table: Table, n: int, random: Random) -> tuple[str, list[Write]]:
     """Choose a random write. Lists are not written, because a retry would double them, and counters are not deleted."""
     if table is COUNTERS:
         return "increments", list(table.update(table.key(n), random))
@@ -96,6 +96,6 @@ def _send(writer: Writer, write: Write, timestamp: int | None) -> bool:
         writer.session.execute(writer.bind(write, timestamp), timeout=_REPLY_SECONDS)
     except InvalidRequest:
         raise
-    except _TRANSIENT_ERRORS:
+    except TRANSIENT_ERRORS:
         return False
     return True

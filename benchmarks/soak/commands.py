@@ -34,6 +34,9 @@ class Running:
     def ended(self) -> bool:
         return self.process.poll() is not None
 
+    def messages(self) -> str:
+        return self._stderr.read_text()
+
     def printed(self) -> list[Any]:
         """The JSON objects that it has printed whole so far."""
         return [json.loads(line) for line in self._stdout.read_text().split("\n")[:-1]]

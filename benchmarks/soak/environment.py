@@ -5,9 +5,10 @@ import sys
 import time
 import uuid
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ from benchmarks.soak.compare import Comparison, comparer
 from benchmarks.soak.staleness import deletions, earlier_versions, replication, set_replicas
 from benchmarks.soak.tables import EXPIRIES, TABLES, TYPES, Table
 from benchmarks.soak.writes import Writer
+from benchmarks.traffic.nodes import with_nodetool
 from migrate.config.endpoint import Endpoint
 from migrate.rehearsal.local import LocalNode, NodeSpec, local_cluster, local_nodes
 from tests.support.nodes import driver_session
@@ -51,6 +53,8 @@ class SoakEnvironment:
     backend_session: Session
     rehearsal: Running
     scratch: Path
+    nodes: Sequence[LocalNode]
+    nodetool: Callable[..., None]  # for `source`, in the scenarios of `follow`
 
     @property
     def target(self) -> dict[str, Any]:
@@ -58,9 +62,9 @@ class SoakEnvironment:
         return self.rehearsal.printed()[0]
 
     @contextmanager
-    def migration(self, mode: str) -> Iterator[tuple[Commands, str]]:
+    def migration(self, mode: str, name: str = "", **more: object) -> Iterator[tuple[Commands, str]]:
         """A playbook whose tables have been created, and its keyspace on the target, which is dropped afterwards."""
-        keyspace = f"{self.keyspace}_{mode}"
+        keyspace = f"{self.keyspace}_{name or mode}"
         playbook = self.scratch / f"{mode}.yaml"
         keys = {
             "source": self.source.url,
@@ -71,7 +75,7 @@ class SoakEnvironment:
             "settle_seconds": SETTLE_SECONDS,
             "workers": 2,
         }
-        playbook.write_text(json.dumps(keys))
+        playbook.write_text(json.dumps(keys | more))
         with ExitStack() as stack:
             stack.callback(self.backend_session.execute, f"DROP KEYSPACE IF EXISTS {keyspace}")
             commands = Commands(playbook, self.scratch / mode, self.target["env"], stack)
@@ -95,12 +99,16 @@ def seeded_environment(options: Namespace) -> Iterator[SoakEnvironment]:
         durable = replace(spec, durable=True, yaml=_QUIET_BATCHES)
         backends = [] if options.backend else [spec]
         note("Starting Cassandra")
+        jmx_flags, nodetool = with_nodetool(spec)
         if options.nodes == 1:
-            source, *started = stack.enter_context(local_nodes(durable, *backends))
+            first, *started = stack.enter_context(local_nodes(durable, *backends))
+            nodes = [first]
         else:
-            member = replace(durable, yaml=_QUIET_BATCHES | _STAYING_STALE)
-            source, *_ = stack.enter_context(local_cluster(member, options.nodes, ["datacenter1"]))
+            member = replace(durable, yaml=_QUIET_BATCHES | ({} if options.follows else _STAYING_STALE))
+            flags_of_first = jmx_flags if options.follows else ()
+            nodes = stack.enter_context(local_cluster(member, options.nodes, ["datacenter1"], flags_of_first))
             started = stack.enter_context(local_nodes(*backends))
+        source = nodes[0]
         url = options.backend or started[0].url
         backend = Backend(*Endpoint.parse(url).hosts[0])
 
@@ -132,12 +140,14 @@ def seeded_environment(options: Namespace) -> Iterator[SoakEnvironment]:
                 rehearsal.finish()
                 sys.exit("The rehearsal target stopped before it was ready.")
             time.sleep(0.1)
-        yield SoakEnvironment(options, keyspace, source, backend, *sessions, rehearsal, scratch)
+        yield SoakEnvironment(
+            options, keyspace, source, backend, *sessions, rehearsal, scratch, nodes, partial(nodetool, source)
+        )
 
 
 def _seed(session: Session, keyspace: str, options: Namespace) -> None:
     """Of three replicas, one misses the seed. It lacks most rows, and holds earlier versions and deleted rows."""
-    rows, stale = options.rows, options.nodes > 1
+    rows, stale = options.rows, options.nodes > 1 and not options.follows
     session.execute(f"CREATE KEYSPACE {keyspace} WITH {replication(options.nodes)}")
     for definition in TYPES:
         session.execute(f"CREATE TYPE {keyspace}.{definition}")

@@ -1,18 +1,18 @@
-"""The three scenarios. Each yields what it measured, a line at a time."""
+"""The scenarios of `copy`. Each yields what it measured, a line at a time."""
 
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from random import Random
 
 import pyarrow.parquet as pq
 
 from benchmarks.soak.application import dual_writing, earlier_traffic
 from benchmarks.soak.commands import Commands
-from benchmarks.soak.compare import Comparison
 from benchmarks.soak.disruptions import copy_through
 from benchmarks.soak.environment import SETTLE_SECONDS, SoakEnvironment
+from benchmarks.soak.follow_scenario import FOLLOW, follow_scenario
+from benchmarks.soak.measured import Measured, independent_read
 from benchmarks.soak.planting import planted_faults
 from benchmarks.soak.staleness import count_stale_rows, write_past_one_replica
 from benchmarks.soak.tables import COUNTERS, EXPIRING_TABLES, PLAIN, TABLES
@@ -20,28 +20,22 @@ from benchmarks.soak.writes import Write, Writer
 from tests.support.rehearsal import service_session
 
 SCENARIOS = FREEZE, PLANTED, DUAL_WRITES = "freeze", "planted", "dual-writes"
+FOLLOW_SCENARIOS = {FOLLOW: follow_scenario}  # Each needs three nodes with hints on, and runs alone.
 
 _SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Measured:
-    scenario: str
-    step: str
-    counts: dict[str, int]
-    wrong: int = 0
-    examples: list[str] = field(default_factory=list)
 
 
 def run_scenarios(soak: SoakEnvironment, chosen: list[str]) -> Iterator[Measured]:
     """Faults are planted in the copy that `freeze` made, before its cut-over closes the target to repairs. Dual
     writes come last, since they change the source."""
+    for name in FOLLOW_SCENARIOS.keys() & chosen:
+        yield from FOLLOW_SCENARIOS[name](soak)
     if FREEZE in chosen or PLANTED in chosen:
         with soak.migration("freeze") as (commands, keyspace):
             if FREEZE in chosen:
                 yield from _stale(soak, FREEZE)
                 yield Measured(FREEZE, "copy", dict(_copy(soak, commands)))
-                yield _read(FREEZE, "independent read", soak.compare(keyspace))
+                yield independent_read(FREEZE, "independent read", soak.compare(keyspace))
             else:
                 commands.run("copy")
             if PLANTED in chosen:
@@ -56,10 +50,6 @@ def run_scenarios(soak: SoakEnvironment, chosen: list[str]) -> Iterator[Measured
 def _copy(soak: SoakEnvironment, commands: Commands) -> Counter[str]:
     options, random = soak.options, Random(f"{soak.options.seed} {commands.directory.name}")
     return copy_through(commands, options.rows, options.kills, lambda: soak.source.restart(kill=True), random)
-
-
-def _read(scenario: str, step: str, found: Comparison) -> Measured:
-    return Measured(scenario, step, {"rows": found.rows}, found.differences, found.examples)
 
 
 def _stale(soak: SoakEnvironment, scenario: str, missed: Iterable[Write] | None = None) -> Iterator[Measured]:
@@ -88,13 +78,13 @@ def _cut_over(soak: SoakEnvironment, commands: Commands, keyspace: str) -> Itera
     if soak.options.nodes > 1 and first.process.wait() == 1:
         obstacles = first.finish(expected=1)[-1]["obstacles"]
         yield Measured(FREEZE, "no-go", {"obstacles": len(obstacles)}, examples=obstacles)
-        yield _read(FREEZE, "repair of the source", soak.compare(keyspace))
+        yield independent_read(FREEZE, "repair of the source", soak.compare(keyspace))
         yield Measured(FREEZE, "second sync", {"mended": _sync(commands)})
         verdict = commands.run("cutover")
     else:
         verdict = first.finish()[-1]
     yield Measured(FREEZE, "cutover", {"go": int(verdict["go"])}, int(not verdict["go"]), verdict["obstacles"])
-    yield _read(FREEZE, "independent read after the go", soak.compare(keyspace))
+    yield independent_read(FREEZE, "independent read after the go", soak.compare(keyspace))
 
 
 def _planted(soak: SoakEnvironment, commands: Commands, keyspace: str) -> Iterator[Measured]:
@@ -115,7 +105,7 @@ def _planted(soak: SoakEnvironment, commands: Commands, keyspace: str) -> Iterat
 
     tables = commands.run("verify", "--repair", "--delete-extra", "--yes")["tables"]
     yield Measured(PLANTED, "repair", {"repaired": sum(each["repaired"] for each in tables)})
-    yield _read(PLANTED, "independent read", soak.compare(keyspace))
+    yield independent_read(PLANTED, "independent read", soak.compare(keyspace))
 
 
 def _dual_writes(soak: SoakEnvironment, commands: Commands, keyspace: str) -> Iterator[Measured]:
@@ -134,8 +124,8 @@ def _dual_writes(soak: SoakEnvironment, commands: Commands, keyspace: str) -> It
     yield Measured(DUAL_WRITES, "copy", {**disruptions, **operations})
 
     # Only counters are synced in the last freeze, because syncing the rest would hide what the copy got wrong.
-    yield _read(
+    yield independent_read(
         DUAL_WRITES, "independent read", soak.compare(keyspace, [each for each in TABLES if each is not COUNTERS])
     )
     yield Measured(DUAL_WRITES, "sync of counters", {"mended": _sync(commands, "--table", COUNTERS.name)})
-    yield _read(DUAL_WRITES, "independent read of counters", soak.compare(keyspace, [COUNTERS]))
+    yield independent_read(DUAL_WRITES, "independent read of counters", soak.compare(keyspace, [COUNTERS]))

@@ -47,13 +47,13 @@ class Writer:
     """Sends writes to one keyspace through the driver."""
 
     def __init__(self, session: Session, keyspace: str) -> None:
-        self.session, self._keyspace = session, keyspace
+        self.session, self.keyspace = session, keyspace
         self._prepared: dict[tuple[object, ...], PreparedStatement] = {}
 
     def bind(self, write: Write, timestamp: int | None = None) -> BoundStatement:
         shape = write.table, write.verb, len(write.key), not write.expiry, not timestamp, *write.cells
         if shape not in self._prepared:
-            self._prepared[shape] = self.session.prepare(write.cql(self._keyspace, bool(timestamp)))
+            self._prepared[shape] = self.session.prepare(write.cql(self.keyspace, bool(timestamp)))
         return self._prepared[shape].bind(write.values(timestamp))
 
     def in_batches(self, writes: Iterable[Write], counters: bool) -> None:

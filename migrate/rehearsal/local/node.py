@@ -138,11 +138,12 @@ def local_nodes(*specs: NodeSpec) -> Iterator[list[LocalNode]]:
 
 @contextmanager
 def local_cluster(
-    spec: NodeSpec | None = None, size: int = 2, data_centers: Sequence[str] = ()
+    spec: NodeSpec | None = None, size: int = 2, data_centers: Sequence[str] = (), first_flags: Sequence[str] = ()
 ) -> Iterator[list[LocalNode]]:
     """One cluster on 127.0.0.1, 127.0.0.2 and so on. It runs on Java, since containers do not share a loopback.
 
-    Where `data_centers` are named, the nodes are placed in them in turn.
+    Where `data_centers` are named, the nodes are placed in them in turn. `first_flags` are more Java flags for the
+    first node alone, such as a JMX port.
     """
     spec = spec or NodeSpec()
     specs = cycle([replace(spec, data_center=name) for name in data_centers] or [spec])
@@ -152,7 +153,9 @@ def local_cluster(
         for number in range(1, size + 1):
             supervisor = stack.enter_context(closing(NodeSupervisor()))
             address = NodeAddress(f"127.0.0.{number}", *ports)
-            nodes.append(LocalNode(next(specs), address, supervisor, authority, in_docker=False))
+            own = next(specs)
+            own = replace(own, java_flags=(*own.java_flags, *first_flags)) if number == 1 else own
+            nodes.append(LocalNode(own, address, supervisor, authority, in_docker=False))
             nodes[-1].start()
         for node in nodes:
             node._wait_for(*(f"{peer.host}.* is now UP" for peer in nodes if peer is not node))
