@@ -402,6 +402,7 @@ class Follower:
             max((each.drain_seconds for table in tables for each in self._loops.get(table.name, ())), default=0),
             self._query_seconds,
             self.direction.backwards,
+            list(self.transfer.not_ready),
         )
 
 

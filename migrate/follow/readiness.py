@@ -67,6 +67,7 @@ class FollowProgress:
     drain_seconds: float  # how long the waiting keys would take to be written and checked
     query_seconds: float  # how long one look at both clusters' tables takes
     backwards: bool
+    stopped: Sequence[str] = ()  # the tables that are left out, as after a change of their schema
 
     @property
     def pending(self) -> int:
@@ -100,7 +101,9 @@ class FollowProgress:
             found.append(f"Not verified yet: {some_of(unverified, 10)}.")
         if not found and (self.is_behind or any(each.on_disk for each in self.tables)):
             found.append(f"Catching up on {counted(self.pending, 'key')}.")
-        return found
+        if not (self.tables or self.stopped):
+            found.append("No table is left to follow.")
+        return found + [f"{name} has stopped, and `status` says why." for name in self.stopped]
 
     def status(self) -> FollowStatus:
         waiting_for = self.waiting_for()

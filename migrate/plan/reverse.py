@@ -79,10 +79,13 @@ def changed_on_source(
     return found | {at for name, at in places.items() if name not in origins}
 
 
-def rollback_obstacles(plan: TablePlan, plans: Sequence[TablePlan], on_target: Keyspace) -> Iterator[str]:
+def rollback_obstacles(
+    plan: TablePlan, plans: Sequence[TablePlan], on_target: Keyspace, left: Collection[str] = ()
+) -> Iterator[str]:
     """Yield a sentence for each reason why a table cannot be rolled back.
 
-    `plans` includes the table's lookup tables, and `on_target` is the target's current schema.
+    `plans` includes the table's lookup tables, and `on_target` is the target's current schema. `left` are the columns
+    that were no longer copied at the cut-over, which the target cannot drop.
     """
     for transform, before, _ in plan.steps:
         if why := transform.loses(before):
@@ -99,7 +102,7 @@ def rollback_obstacles(plan: TablePlan, plans: Sequence[TablePlan], on_target: K
             )
     if (table := on_target.tables.get(plan.target.name)) is None:
         yield f"{plan.target.full_name} does not exist. Check the playbook's target, or set `skip: true`."
-    elif new := sorted({each.name for each in table.columns} - {each.name for each in plan.target.columns}):
+    elif new := sorted({each.name for each in table.columns} - {*left, *(each.name for each in plan.target.columns)}):
         yield f"{table.full_name} has gained {', '.join(new)}. Add the same to the original table first."
 
 

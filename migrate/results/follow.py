@@ -24,7 +24,9 @@ class FollowResult:
 
     @property
     def exit_code(self) -> ExitCode:
-        return ExitCode.NEEDS_ATTENTION if any([*self.rejected.values(), *self.conflicts.values()]) else ExitCode.CLEAN
+        stopped = self.progress and self.progress.stopped
+        needs_attention = stopped or any([*self.rejected.values(), *self.conflicts.values()])
+        return ExitCode.NEEDS_ATTENTION if needs_attention else ExitCode.CLEAN
 
     def to_json(self) -> dict[str, Any]:
         tables = [

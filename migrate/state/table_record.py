@@ -115,6 +115,16 @@ class Followed:
         return self.verified_at is not None and self.verified_at > self.since
 
 
+@dataclass(frozen=True)
+class RecordedColumns:
+    """The columns with which a table is being copied."""
+
+    source: dict[str, str]  # the type of each
+    target: list[str]
+    left: list[str] = field(default_factory=list)  # were copied earlier, and may still hold those values on the target
+    drops: dict[str, str] = field(default_factory=dict)  # when the source last dropped a column of each name
+
+
 class CutOverRows(StrEnum):
     """Where a rollback finds the rows as they were at the cut-over."""
 
@@ -129,6 +139,7 @@ class TableRecord:
     handovers: int = 0  # times that the application has changed sides; of two records, the higher count is the newer
     identity: Identity | None = None  # recorded with the first write
     transforms: RecordedTransforms | None = None
+    columns: RecordedColumns | None = None
     unknown_ttl: UnknownTtl | None = None
     base_table: str | None = None  # of a lookup table: the table whose scan fills it
     began_at: float | None = None  # the first write, where a transform counts expiries from it
@@ -137,6 +148,7 @@ class TableRecord:
 
     writing: bool = False  # a pass is writing, or was when it died
     doubtful: bool = False  # the target may hold something other than what its fingerprints say was written
+    source_dropped: bool = False  # the source no longer has the table, and that has been announced
     cut_off_at: float = 0  # when writes were last left with an unknown outcome
     handed_back: bool = False  # the application has left the target, and no pass has written there since
     undid_rollback: bool = False  # `undo` has taken some of the target's changes off the source again

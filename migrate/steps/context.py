@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -32,6 +32,7 @@ from migrate.plan.table_plan import TablePlan
 from migrate.state.behaviour import read_behaviour
 from migrate.state.directory import Workspace
 from migrate.state.journal import JournalSnapshot, read_snapshot
+from migrate.state.life_cycle import State
 from migrate.state.live import Progress
 
 
@@ -67,6 +68,9 @@ class Migration:
         self.spending = Spending(playbook, self.directory, self._find_prices)
         self.stop = stop or Event()
         self.engine_hooks = EngineHooks(self.watch, self.stop, budget_share, self.spending)
+        self.unplanned: dict[str, InputError] = {}  # the tables that `isolating_tables` has left out of `plans`
+        self.check_plans: Callable[[Sequence[TablePlan]], None] = lambda _: None  # may refuse a changed schema
+        self._may_isolate = self._has_planned = False
         self._notified: set[str] = set()
         self._prompt = prompt
         self._sessions = ExitStack()
@@ -137,7 +141,9 @@ class Migration:
     def plans(self) -> list[TablePlan]:
         """The plan of each table. An earlier choice of `unknown_ttl` is kept, so the flag is needed only once."""
         plans, recorded = self.plan(self.keyspace), self.recorded()
-        refuse_masks(self.source, plans)
+        self._has_planned = True
+        if not self.isolates_tables:
+            refuse_masks(self.source, plans)
         plans = [adapted(plan, self.target_behaviour) for plan in plans]
         return [replace(plan, unknown_ttl=plan.unknown_ttl or recorded.record(plan.name).unknown_ttl) for plan in plans]
 
@@ -148,11 +154,43 @@ class Migration:
         return read_behaviour(self.directory, target.identity) if target else TargetBehaviour()
 
     def plan(self, source: Keyspace) -> list[TablePlan]:
-        return plan_tables(self.playbook, source)
+        """Plans the tables of a schema that has just been read."""
+        self.unplanned = {}
+        plans = plan_tables(self.playbook, source, partial(self._leave_out, source))
+        self.check_plans(plans)
+        return plans
+
+    def _leave_out(self, source: Keyspace, name: str, error: InputError) -> None:
+        """Raises the error if it is a mistake in the playbook, and not the result of a change on the source."""
+        full_name, table, chosen = f"{source.name}.{name}", source.tables.get(name), self.playbook.only_tables
+        record = self.recorded().record(full_name)
+        schema = table and TablePlan(table, table).digests()["source schema"]
+        has_changed = self._has_planned or (record.identity and record.identity.source_schema != schema)
+        if not (self.isolates_tables and has_changed):
+            raise error
+        is_wanted = name in chosen if chosen else table is not None  # A dropped table needs nothing more.
+        if is_wanted and record.state is not State.CUT_OVER:
+            self.unplanned[full_name] = error
+
+    @contextmanager
+    def isolating_tables(self) -> Iterator[None]:
+        """Within the block, a table that has changed so that the playbook no longer fits it stops no other table."""
+        self._may_isolate = True
+        self.forget_schema()
+        try:
+            yield
+        finally:
+            self._may_isolate = False
+            self.forget_schema()
+
+    @cached_property
+    def isolates_tables(self) -> bool:
+        """This is so only once a copy has begun. Before that, it is better to stop and have the playbook corrected."""
+        return self._may_isolate and any(record.identity for record in self.recorded().records.values())
 
     def forget_schema(self) -> None:
         """Has the source's schema read and planned again when it is next needed."""
-        for name in ("keyspace", "plans"):
+        for name in ("keyspace", "plans", "isolates_tables"):
             vars(self).pop(name, None)
 
     def recorded(self) -> JournalSnapshot:

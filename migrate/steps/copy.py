@@ -32,7 +32,7 @@ from migrate.state.units import COPY, Receipt, Task
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.regions import begin_next_region
-from migrate.steps.shared.startup import open_transfer
+from migrate.steps.shared.schema_changes import open_changed_transfer
 from migrate.steps.shared.writing import finish_writing, open_gate
 from migrate.target.actions import dollars
 from migrate.target.catalog import table_states
@@ -47,7 +47,7 @@ def copy(migration: Migration, *, fraction: float = 1) -> CopyResult:
 
     The counts in the result cover every run in the directory, and not only this one.
     """
-    with open_transfer(migration, [copy_job.__name__], Intent("copy", Event.COPY)) as transfer:
+    with open_changed_transfer(migration, [copy_job.__name__], Intent("copy", Event.COPY)) as transfer:
         return copy_tables(migration, transfer, fraction)
 
 

@@ -13,7 +13,7 @@ from migrate import clock
 from migrate.config.choices import Mode
 from migrate.engines.engine import Engine
 from migrate.engines.stopping import interrupt_on_signals
-from migrate.errors import IncompleteError, InputError, PausedError
+from migrate.errors import IncompleteError, InputError, MigrateError, PausedError
 from migrate.follow.follower import Follower, TablesChangedError
 from migrate.follow.key_index import build_index
 from migrate.follow.readiness import FollowProgress
@@ -35,11 +35,13 @@ from migrate.steps.shared.feeds import follow_settings, remove_readers
 from migrate.steps.shared.following import NOT_INDEXED, open_follower
 from migrate.steps.shared.following_back import open_reverse_follower, stop_streams, stop_unneeded_streams
 from migrate.steps.shared.locking import locked_journal, taking_turns
-from migrate.steps.shared.startup import prepare_transfer, start_engine
+from migrate.steps.shared.schema_changes import carry_schema_changes, prepare_changed_transfer
+from migrate.steps.shared.schema_watch import SchemaWatch
+from migrate.steps.shared.startup import start_engine
 from migrate.verify.passes import JOB_MODULES
 from migrate.verify.rollback import rollback_pass
 
-_RETRY_SECONDS = 5
+_RETRY_SECONDS, _RETRY_STOPPED_SECONDS = 5, 300
 _LONGEST_RETRY_SECONDS = 6 * 3600  # A pass that keeps failing is tried ever more seldom, because each try costs money.
 
 
@@ -90,7 +92,7 @@ class _Run:
     retries: dict[str, _Retry] = field(default_factory=dict)  # by the table whose pass has failed
     counts: dict[str, Counts] = field(default_factory=dict)
 
-    intent = Intent("follow", Event.SYNC)
+    intent = Intent("follow", Event.SYNC, isolates=True)
     modules: ClassVar[tuple[str, ...]] = copy_job.__name__, *JOB_MODULES
 
     def turn(self) -> Iterator[FollowResult]:
@@ -104,7 +106,7 @@ class _Run:
     def _try_to_follow(self, engine: Engine) -> FollowResult | None:
         migration = self.migration
         try:
-            return self._follow(engine)
+            return self._follow_until_changed(engine)
         except TablesChangedError:
             return None
         except IncompleteError as error:
@@ -116,16 +118,28 @@ class _Run:
             engine.wait("waiting to try again", clock.now() + _RETRY_SECONDS)
             return None
 
+    def _follow_until_changed(self, engine: Engine) -> FollowResult | None:
+        watch = SchemaWatch(self.migration)
+        try:
+            return self._follow(engine)
+        except MigrateError as error:
+            if isinstance(error, TablesChangedError) or not watch.explains(error):
+                raise
+            return None
+
     def _follower(self, engine: Engine) -> AbstractContextManager[Follower] | FollowResult:
         """Returns the follower to run, or the result if the application has changed sides."""
         migration, journal = self.migration, engine.journal
-        if not (plans := [plan for plan in migration.plans if plan.mode is Mode.FREEZE]):
+        plans = [plan for plan in migration.plans if plan.mode is Mode.FREEZE]
+        is_waiting = migration.unplanned or (self.has_started and not plans)  # for the source to change again
+        if not (plans or is_waiting):
             raise InputError("No table is in `freeze` mode, so there is nothing to follow. Run `copy` and `verify`.")
-        if all(journal.record(plan.name).state is State.CUT_OVER for plan in plans):
+        if not is_waiting and all(journal.record(plan.name).state is State.CUT_OVER for plan in plans):
             if not (read_freeze(journal) or FollowStore(journal).followed_tables()):
                 remove_readers(migration, journal)
             return FollowResult({plan.name: self.counts.get(plan.name, Counter()) for plan in plans}, None)
-        transfer = prepare_transfer(migration, engine, Intent("follow", Event.COPY, leaves_cut_over=True))
+        intent = Intent("follow", Event.COPY, isolates=True, looping=not self.until_ready, leaves_cut_over=True)
+        transfer = prepare_changed_transfer(migration, engine, intent, carry_schema_changes(migration, journal, intent))
         for sentence in transfer.elsewhere.values():
             migration.notify_once(f"Left alone: {sentence}")
         if others := [pair.name for pair in transfer.pairs if pair.plan.mode is not Mode.FREEZE]:
@@ -159,12 +173,15 @@ class _Run:
     def _supervise(self, follower: Follower) -> FollowProgress:
         """Runs each pass as it becomes due. Returns only with `until_ready`."""
         work: Callable[[], None] | None = None
-        progress = follower.progress()
+        progress, retry_stopped_at = follower.progress(), clock.now() + _RETRY_STOPPED_SECONDS
 
         def waiting() -> str | None:
             nonlocal work, progress
             work = self._next_pass(follower, progress := follower.progress())
-            return None if work or (self.until_ready and not progress.waiting_for()) else _describe(progress)
+            if not work and progress.stopped and clock.now() > retry_stopped_at:
+                raise TablesChangedError  # The cause may have been on the target, which nothing watches.
+            is_done = self.until_ready and not replace(progress, stopped=()).waiting_for()
+            return None if work or is_done else _describe(progress)
 
         while True:
             follower.transfer.engine.wait_while(waiting)
@@ -192,7 +209,14 @@ class _Run:
 
     def _copy(self, follower: Follower, names: list[str]) -> None:
         transfer = follower.transfer
-        result = copy_tables(self.migration, replace(transfer, pairs=[p for p in transfer.pairs if p.name in names]))
+        pairs = [pair for pair in transfer.pairs if pair.name in names]
+        try:
+            result = copy_tables(self.migration, replace(transfer, pairs=pairs))
+        except InputError as error:
+            if len(pairs) == len(transfer.pairs) or not self.migration.isolates_tables:
+                raise
+            self._note_outcome(names, "copy", dict.fromkeys(names, str(error)))  # A new table stops no other.
+            return
         self._note_outcome(names, "copy", {each.name: str(each.errors[0]) for each in result.tables if each.errors})
         if done := [each.name for each in result.tables if not each.errors]:
             self.migration.events.notice(f"Copied {some_of(done, 10)}.", cause="copied")

@@ -32,8 +32,10 @@ def reset(migration: Migration, confirm: Callable[[list[str]], bool], *, save: b
 
     `confirm` is given the tables that would be dropped, and nothing happens unless it returns True.
     """
-    target, intent = migration.target, Intent("reset", Event.RESET)
+    target, intent = migration.target, Intent("reset", Event.RESET, isolates=True)
     with start_engine(migration, [save_job.__name__], intent) as engine:
+        for error in migration.unplanned.values():  # only of the tables that were asked for
+            raise error
         journal = engine.journal
         admitted = admit(migration.playbook, migration.target, journal, migration.plans, intent)
         for sentence in admitted.elsewhere.values():

@@ -176,7 +176,9 @@ def obstacles_to_rollback(transfer: Transfer) -> Iterator[str]:
     plans = [pair.plan for pair in transfer.pairs]
     assert moved
     for plan in (plan for plan in plans if not plan.lookup):
-        yield from (f"{plan.name}: {each}" for each in rollback_obstacles(plan, plans, moved))
+        columns = transfer.journal.record(plan.name).columns
+        left = columns.left if columns else ()
+        yield from (f"{plan.name}: {each}" for each in rollback_obstacles(plan, plans, moved, left))
 
 
 def _as_sync_result(check: TableCheck) -> TableSync:

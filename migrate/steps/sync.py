@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from shlex import quote
+from dataclasses import replace
+from itertools import groupby
 
 from migrate import clock
 from migrate.cluster.session import Session
 from migrate.config.choices import Mode
 from migrate.engines.engine import Engine
+from migrate.errors import InputError, MigrateError
 from migrate.keyspaces.freeze import ScanSize, freeze_seconds, target_scan_seconds
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 from migrate.keyspaces.sizing import READ_UNIT_BYTES
+from migrate.load import copy_job
 from migrate.load.gate import Gate
 from migrate.load.transfer import Transfer
 from migrate.results.sync import SyncResult, TableSync
@@ -19,9 +22,12 @@ from migrate.results.verify import count_differences
 from migrate.state.counts import Count
 from migrate.state.life_cycle import Event, allows
 from migrate.steps.context import Migration
+from migrate.steps.copy import copy_tables
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.locking import taking_turns
-from migrate.steps.shared.startup import prepare_transfer, start_engine
+from migrate.steps.shared.schema_changes import CarriedChanges, carry_schema_changes, prepare_changed_transfer
+from migrate.steps.shared.schema_watch import SchemaWatch
+from migrate.steps.shared.startup import AlteredError, prepare_transfer, start_engine
 from migrate.steps.shared.writing import finish_writing, open_gate
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import JOB_MODULES, Passes
@@ -29,13 +35,15 @@ from migrate.verify.sync_pass import SyncPass
 from migrate.verify.verification import Verification
 
 _PAGE_ROUNDING = 1.2  # each page of a scan is charged in whole units, and some pages are empty
+_JOB_MODULES = copy_job.__name__, *JOB_MODULES
+_INTENT = Intent("sync", Event.SYNC, isolates=True)
 
 
 def sync(migration: Migration, *, yes: bool = False) -> SyncResult:
     """Makes one pass. `yes` lets it write what the gate would hold back, such as the deletes after a TRUNCATE."""
-    began, intent = clock.now(), Intent("sync", Event.SYNC)
-    with start_engine(migration, JOB_MODULES, intent) as engine:
-        return sync_pass(migration, engine, began, yes=yes)
+    began = clock.now()
+    with start_engine(migration, _JOB_MODULES, _INTENT) as engine:
+        return _pass_after_changes(migration, engine, _INTENT, began, yes)
 
 
 def sync_passes(migration: Migration, pause: float, *, yes: bool = False) -> Generator[SyncResult]:
@@ -43,28 +51,49 @@ def sync_passes(migration: Migration, pause: float, *, yes: bool = False) -> Gen
 
     `yes` applies only to the first pass, so that it cannot approve an accident that has yet to happen.
     """
+    intent = replace(_INTENT, looping=True)
 
     def turn() -> Iterator[SyncResult]:
         nonlocal yes
-        with start_engine(migration, JOB_MODULES, Intent("sync", Event.SYNC), looping=True) as engine:
+        with start_engine(migration, _JOB_MODULES, intent, looping=True) as engine:
             while True:
-                result, yes = sync_pass(migration, engine, yes=yes), False
+                result, yes = _pass_after_changes(migration, engine, intent, clock.now(), yes), False
                 yield result
                 engine.wait("waiting for the next pass", clock.now() + pause)
+                migration.forget_schema()
 
     return taking_turns(migration.workspace, migration.playbook.keyspace, migration.notify, turn)
 
 
-def sync_pass(migration: Migration, engine: Engine, started: float | None = None, *, yes: bool = False) -> SyncResult:
-    """One pass, for a command that holds the journal. The time since `started` counts as that command's start-up."""
-    started = started or clock.now()
-    transfer = prepare_transfer(migration, engine, Intent("sync", Event.SYNC))
+def sync_pass(migration: Migration, engine: Engine) -> SyncResult:
+    """One pass for a cut-over, which holds the journal. It carries no change of the schema."""
+    started = clock.now()
+    return _pass_over(migration, prepare_transfer(migration, engine, Intent("sync", Event.SYNC)), started, yes=False)
+
+
+def _pass_after_changes(migration: Migration, engine: Engine, intent: Intent, started: float, yes: bool) -> SyncResult:
+    """Carries the changes of the schema, and makes a pass. One that fails on a further change is begun again."""
+    while True:
+        watch, start_up = SchemaWatch(migration), clock.now() - started
+        try:
+            changes = carry_schema_changes(migration, engine.journal, intent)
+            _copy_new_tables(migration, engine, intent, changes)
+            started = clock.now() - start_up  # A freeze will not have to wait for all that again.
+            return _pass_over(migration, prepare_changed_transfer(migration, engine, intent, changes), started, yes=yes)
+        except MigrateError as error:
+            if not watch.explains(error):
+                raise
+        migration.forget_schema()
+        started, yes = clock.now(), False
+
+
+def _pass_over(migration: Migration, transfer: Transfer, started: float, *, yes: bool) -> SyncResult:
+    """The time since `started` counts as the command's start-up."""
     with closing(open_gate(migration, transfer, "sync --once", Event.SYNC, yes=yes)) as gate:
         began = clock.now()
         tables = _catch_up(transfer, gate)
-    known = {plan.name for plan in migration.plans}
-    plans = finish_writing(migration, transfer, gate, failed=any(table.errors for table in tables))
-    new = [plan for name, plan in plans.items() if name not in known]
+    changed = _finish_writing(migration, transfer, gate, failed=any(table.errors for table in tables))
+    tables = [table for table in tables if table.name not in changed]
     with transfer.journal.transaction():
         for table in tables:
             with transfer.journal.editing(table.name) as record:
@@ -74,9 +103,7 @@ def sync_pass(migration: Migration, engine: Engine, started: float | None = None
                 record.rejected = record.rejected if table.errors or table.held else table.counts[Count.REJECTED]
                 record.problem = next(map(migration.playbook.conceal, map(str, [*table.errors, *table.notes])), None)
     not_covered = dict(transfer.not_ready) | {
-        plan.name: f"{plan.name} was created after this sync began. Run `create` and `copy` with --table "
-        f"{quote(plan.short_name)}, and then start `sync` again."
-        for plan in new
+        name: f"{name} was created, altered or dropped during the pass. The next pass sees to that." for name in changed
     }
     seconds = clock.now() - began
     freeze = _predicted_freeze(migration.source, transfer, tables, seconds) + 2 * (
@@ -84,6 +111,39 @@ def sync_pass(migration: Migration, engine: Engine, started: float | None = None
     )  # The freeze includes the start-up of two commands.
     whole = not (migration.playbook.only_tables or transfer.elsewhere or not_covered)
     return SyncResult(tables, began, seconds, freeze, not_covered, whole)
+
+
+def _copy_new_tables(migration: Migration, engine: Engine, intent: Intent, changes: CarriedChanges) -> None:
+    """Copies them one at a time, each with its lookups, and stops only a table whose copy cannot be finished."""
+    if not changes.to_copy:
+        return
+    copying = replace(intent, event=Event.COPY, leaves_cut_over=True)
+    transfer = prepare_changed_transfer(migration, engine, copying, changes)
+    new = (pair for pair in transfer.pairs if pair.name in changes.to_copy)
+    for pairs in [list(group) for _, group in groupby(new, lambda pair: pair.plan.source.name)]:
+        try:
+            result = copy_tables(migration, replace(transfer, pairs=pairs))
+        except InputError as error:
+            changes.stopped |= dict.fromkeys((pair.name for pair in pairs), error)
+            continue
+        for table in result.tables:
+            if table.errors:
+                changes.stopped[table.name] = table.errors[0]
+            else:
+                migration.events.notice(f"Copied {table.name}.", table=table.name, cause="copied")
+
+
+def _finish_writing(migration: Migration, transfer: Transfer, gate: Gate, *, failed: bool) -> list[str]:
+    """Returns the tables that have been created, altered or dropped during the pass, which says nothing of them."""
+    known, altered = {plan.name for plan in migration.plans} | transfer.not_ready.keys(), list[str]()
+    while True:
+        pairs = [pair for pair in transfer.pairs if pair.name not in altered]
+        try:
+            plans = finish_writing(migration, replace(transfer, pairs=pairs), gate, failed=failed or bool(altered))
+        except AlteredError as error:
+            altered += error.tables
+        else:
+            return altered + [name for name in plans if name not in known]
 
 
 def _catch_up(transfer: Transfer, gate: Gate) -> list[TableSync]:

@@ -17,6 +17,7 @@ from migrate.state.table_record import LastVerification
 from migrate.state.units import COPY, Task
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent
+from migrate.steps.shared.schema_changes import open_changed_transfer
 from migrate.steps.shared.startup import open_transfer, recheck_plans
 from migrate.steps.shared.writing import finish_writing, open_gate
 from migrate.verify.compare import KINDS
@@ -32,9 +33,8 @@ def verify(migration: Migration, request: VerifyOptions | None = None) -> Verify
     check_verify_options(request)
     if request.overwrite:
         raise InputError("--overwrite settles the conflicts of a rollback. Give --reverse too, or leave it out.")
-    with open_transfer(
-        migration, JOB_MODULES, Intent(request.command, Event.REPAIR if request.repair else None, request.yes)
-    ) as transfer:
+    intent = Intent(request.command, Event.REPAIR if request.repair else None, request.yes)
+    with (open_changed_transfer if request.repair else open_transfer)(migration, JOB_MODULES, intent) as transfer:
         if not request.repair:
             return verify_tables(migration, transfer, request)
         with closing(open_gate(migration, transfer, request.command, Event.REPAIR, yes=request.yes)) as gate:

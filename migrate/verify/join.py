@@ -195,11 +195,13 @@ def hidden_changes(source: str, baseline: str, *, same_values: bool = False) -> 
         f"coalesce(list_filter({side}.hidden_expiries, lambda second: second > {soon} AND second < {NEVER}), [])"
         for side in "ab"
     )
+    # The whole lists compare if no element has gone since. The hash alone cannot tell that after a column was added.
+    intact = f"a.hash = b.hash OR (b.hash IS NOT NULL AND coalesce(list_min(b.hidden_expiries), {NEVER}) > {soon})"
     return f"""
         SELECT static, key, true AS rewrite, a.source_key FROM {source} a LEFT JOIN {baseline} b USING (static, key)
         WHERE (a.hidden_expiries IS NOT NULL OR b.hidden_expiries IS NOT NULL)
             AND (NOT {same_values} OR a.hash = b.hash)
-            AND (apart({ours}, {theirs}) OR (a.hash = b.hash AND apart(a.hidden_expiries, b.hidden_expiries)))"""
+            AND (apart({ours}, {theirs}) OR (({intact}) AND apart(a.hidden_expiries, b.hidden_expiries)))"""
 
 
 def listed(name: str) -> str:

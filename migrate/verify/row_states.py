@@ -69,6 +69,10 @@ class RowState:
     def stored(cls, part: TablePart, entry: Mapping[str, Any]) -> RowState:
         if not entry["hash"]:
             return cls.absent(part)
+        counts = {"cell_hashes": len(part.values), "expiries": sum(not each.type.is_multi_cell for each in part.values)}
+        if any(entry[name] and len(entry[name]) != count for name, count in counts.items()):
+            # It was stored when the table had other columns, so nothing is known of its cells.
+            return cls(entry["hash"], entry["row_expiry"] or NEVER, None, [None] * len(part.values))
         known = iter(entry["expiries"] or [NEVER] * len(part.values))
         expiries = entry["cell_expiries"] or [None if each.type.is_multi_cell else next(known) for each in part.values]
         return cls(

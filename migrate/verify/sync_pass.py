@@ -1,8 +1,8 @@
 """One pass of `sync` in `freeze` mode: scan the source, and repair the keys that differ from the baseline.
 
-The baseline cannot be trusted after a run has died while writing, or another directory has written to the table. The
-journal then calls the table doubtful, and the pass compares with a scan of the target as well. Rows that only the
-target has are taken to be the toolkit's own and are deleted, unless there are too many of them.
+The baseline cannot be trusted after a run has died while writing, another directory has written to the table, or its
+columns have changed. The journal then calls the table doubtful, and the pass compares with a scan of the target as
+well. Rows that only the target has are taken to be the toolkit's own and are deleted, unless there are too many.
 """
 
 from collections import Counter, defaultdict

@@ -133,9 +133,10 @@ def test_whatever_has_changed_is_named_and_nothing_is_written(trip, source41):
     trip("create")
     assert "target table id" in refusal()
     trip.playbook(target=trip.backend.url)
-    for node in (trip.source, trip.backend):
-        trip.on(node, "ALTER TABLE ks.t ADD w int")
-    assert "its source schema" in refusal()
+    trip.given("DROP TABLE ks.t")
+    trip.given(PLAIN)
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, ?)", [(k, k) for k in range(300)])
+    assert "its source table id" in refusal()
     assert trip.count(trip.backend, "t") == written
 
     assert "--yes" in trip("reset", code=2)["error"]

@@ -34,7 +34,7 @@ def test_create_alters_what_it_can_and_reset_replaces_a_type(trip, rehearse):
     assert result.created == [f"{trip.keyspace}.later"] and result.exit_code == 1
     a, b = result.refused
     assert "the type point of its column p has gained the field y" in a.reason and "its column ps" in b.reason
-    assert "`reset --yes --table a --table b`" in a.remedy
+    assert "`reset --table a --table b --yes`" in a.remedy
 
     trip.playbook(only_tables=["a", "b"])
     assert run(reset, confirm=lambda _: True, save=False).exit_code == 0

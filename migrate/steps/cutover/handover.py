@@ -7,6 +7,7 @@ from migrate.cluster.session import Session
 from migrate.cluster.truncation import truncations
 from migrate.load.transfer import Transfer
 from migrate.state.life_cycle import Event
+from migrate.state.recorded_columns import with_columns_of
 from migrate.state.recorded_transforms import recorded_transforms
 from migrate.state.table_record import CutOverRows
 from migrate.target.handover import journal_id, publish
@@ -42,6 +43,7 @@ def record_handover(
             with journal.editing(pair.name) as record:
                 if event is Event.CUT_OVER or record.identity is None:
                     record.identity, record.base_table = pair.identity, pair.plan.base_table
+                    record.columns = with_columns_of(pair.plan, record.columns)
                     record.transforms = recorded_transforms(playbook, pair.plan, journal.folder)
                 record.cut_over_rows = rows or record.cut_over_rows
             if not to_target:

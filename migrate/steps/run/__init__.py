@@ -5,7 +5,7 @@ and `drift.py` refuses a run that differs from it. `parallel.py` runs several pl
 """
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from migrate.config.change_plan import ChangePlan, load_plan
@@ -25,7 +25,7 @@ from migrate.steps.follow import follow
 from migrate.steps.protect import managed_target, protect
 from migrate.steps.protect.tables import names_of
 from migrate.steps.run.change_plan import application_changes
-from migrate.steps.run.drift import refuse_drift
+from migrate.steps.run.drift import held_to_schema, refuse_drift
 from migrate.steps.run.dry_run import StepFunctions, dry_runs, read_only_steps
 from migrate.steps.run.resume import mark_done, resume, uses_target
 from migrate.steps.shared.feeds import follow_settings
@@ -106,13 +106,9 @@ def run_steps(migration: Migration, again: bool, plan: ChangePlan | None, on_ste
     throughput = ThroughputHistory()
     migration.watchers.append(throughput)
     try:
-        _run_remaining_steps(
-            migration,
-            record,
-            result,
-            read_only_steps(migration.directory, playbook.keyspace, alone) | _WRITING_STEPS,
-            on_step,
-        )
+        actions = read_only_steps(migration.directory, playbook.keyspace, alone) | _WRITING_STEPS
+        with held_to_schema(plan, migration) if plan else nullcontext():
+            _run_remaining_steps(migration, record, result, actions, on_step)
     except BaseException as error:
         with suppress(MigrateError):  # a full disk must not hide what ended the run
             _write_report(migration, result, throughput, error)
@@ -132,6 +128,8 @@ def _run_remaining_steps(
             migration.notify(f"{step} was done by an earlier run")
             continue
         result.begin(step)
+        if result.plan:
+            migration.forget_schema()  # so that a change since the last step is refused before this one begins
         outcome = actions[step](migration)
         result.add(step, outcome)
         stops = outcome.exit_code > (ExitCode.CLEAN if step in (Step.CHECK, Step.CREATE) else ExitCode.NEEDS_ATTENTION)

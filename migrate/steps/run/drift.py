@@ -7,6 +7,7 @@ works both out again and compares them.
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from migrate.aws.apis import account_number, call_api
@@ -31,6 +32,8 @@ _PLAYBOOK, _ENDPOINTS = "playbook", "endpoints"
 _ACCOUNT = "account"  # the name of the input that holds the AWS account's number
 _MAX_LISTED = 40
 
+_Inputs = Mapping[str, Mapping[str, str]]  # by subject and name
+
 
 def refuse_drift(plan: ChangePlan, migrations: Sequence[Migration], shared_write_units: int | None = None) -> None:
     """Raises InputError, with a list of the differences, unless these migrations match the plan."""
@@ -43,14 +46,38 @@ def refuse_drift(plan: ChangePlan, migrations: Sequence[Migration], shared_write
         if name not in approved:
             differences.append(f"{name} is not in the plan")
             continue
-        differences += _changed_inputs(approved[name], migration.playbook.conceal(plan_inputs(migration)))
+        inputs = migration.playbook.conceal(plan_inputs(migration))
+        differences += _changed_subjects(name, approved[name].held_to, inputs)
         differences += _changed_actions(approved[name], migration, _began_under(plan, migration.workspace, name))
+    _refuse(plan, differences, "Nothing was changed.")
+
+
+@contextmanager
+def held_to_schema(plan: ChangePlan, migration: Migration) -> Iterator[None]:
+    """Raises InputError if the source's schema is read again within the block, and has changed.
+
+    The migration must have passed `refuse_drift`. Without this, a step would carry the change to the target.
+    """
+    approved = _schemas(migration.plans)
+
+    def check(plans: Sequence[TablePlan]) -> None:
+        differences = _changed_subjects(migration.playbook.keyspace, approved, _schemas(plans))
+        _refuse(plan, list(differences), "The run has stopped, and the target was not altered to match.")
+
+    migration.check_plans, unchecked = check, migration.check_plans
+    try:
+        yield
+    finally:
+        migration.check_plans = unchecked
+
+
+def _refuse(plan: ChangePlan, differences: list[str], outcome: str) -> None:
     if differences:
         more = [f"and {len(differences) - _MAX_LISTED} more"] if len(differences) > _MAX_LISTED else []
         listed = "".join(f"  {each}\n" for each in differences[:_MAX_LISTED] + more)
         raise InputError(
             f"This run differs from the plan in {plan.where()}:\n{listed}"
-            "Nothing was changed. Put these back, or make a new plan with --dry-run and have that approved."
+            f"{outcome} Put these back, or make a new plan with --dry-run and have that approved."
         )
 
 
@@ -122,10 +149,17 @@ def _endpoints(migration: Migration) -> dict[str, str]:
     return inputs
 
 
-def _table(playbook: Playbook, plan: TablePlan) -> dict[str, str]:
-    digests = plan.digests()
+def _schemas(plans: Sequence[TablePlan]) -> dict[str, dict[str, str]]:
+    return {plan.name: _schema(plan) | {"default TTL": str(plan.target.default_ttl)} for plan in plans}
+
+
+def _schema(plan: TablePlan) -> dict[str, str]:
     inputs = {f"column {column.name}": str(column.type) for column in plan.source.columns}
-    inputs |= {name: digest for name, digest in digests.items() if name != "transforms"}
+    return inputs | {name: digest for name, digest in plan.digests().items() if name != "transforms"}
+
+
+def _table(playbook: Playbook, plan: TablePlan) -> dict[str, str]:
+    digests, inputs = plan.digests(), _schema(plan)
     if plan.transforms:
         entries = playbook.tables.get(plan.short_name, TableSettings()).transforms
         files = "".join(f" and {entry[FROM_FILE]['file']}" for entry in entries if FROM_FILE in entry)
@@ -138,16 +172,16 @@ def _slow_hash(text: str, salt: str) -> str:
     return hashlib.scrypt(text.encode(errors="replace"), salt=salt.encode(), n=2**13, r=8, p=1, dklen=8).hex()
 
 
-def _changed_inputs(move: PlannedMigration, now: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
-    for subject in {**move.held_to, **now}:
+def _changed_subjects(keyspace: str, approved: _Inputs, now: _Inputs) -> Iterator[str]:
+    for subject in {**approved, **now}:
         if subject not in now:
             yield f"{subject} is in the plan, but would no longer be moved"
-        elif subject not in move.held_to:
+        elif subject not in approved:
             yield f"{subject} is not in the plan"
         else:
-            label = subject if "." in subject else f"{move.keyspace}'s {subject}"
+            label = subject if "." in subject else f"{keyspace}'s {subject}"
             kinds = declared_kinds(Playbook) if subject == _PLAYBOOK else {}
-            for change in find_changes(move.held_to[subject], now[subject], kinds):
+            for change in find_changes(approved[subject], now[subject], kinds):
                 if not change.lowers_a_limit and not _is_unknown_account(subject, change):
                     yield f"{label}: {change}"
 

@@ -35,6 +35,8 @@ class Intent:
     command: str
     event: Event | None = None
     yes: bool = False
+    isolates: bool = False  # a table that cannot follow a change of the schema is left out, and the others go on
+    looping: bool = False  # it runs until stopped, so it waits even if every table has been left out
     all_or_none: bool = False  # a table that cannot take part stops the command, as one named by --table does
     leaves_cut_over: bool = False  # not even a table named by --table stops it by having been cut over
 
@@ -50,9 +52,14 @@ class Admitted:
 
 
 def admit(
-    playbook: Playbook, target: Session, journal: Journal, plans: Sequence[TablePlan], intent: Intent
+    playbook: Playbook,
+    target: Session,
+    journal: Journal,
+    plans: Sequence[TablePlan],
+    intent: Intent,
+    stopped: Mapping[str, str] | None = None,
 ) -> Admitted:
-    """Sorts the tables by whether the command may work on them.
+    """Sorts the tables by whether the command may work on them. `stopped` has the reason for those that are left out.
 
     Raises InputError if it may work on none, or if a table that was named with --table is in use on the other side.
     """
@@ -62,8 +69,8 @@ def admit(
     ids = {plan.name: states[plan.target.name].id for plan in plans if plan.target.name in states}
     _adopt_version_1_cut_over(journal, plans)
     on_target = reconcile(journal, TargetRecords(target, playbook.target_keyspace), ids)
-    admitted = Admitted([], {}, {}, on_target)
-    for plan in plans:
+    admitted = Admitted([], dict(stopped or {}), {}, on_target)
+    for plan in [each for each in plans if each.name not in admitted.not_ready]:
         record = journal.record(plan.name)
         if intent.event and (
             why := _why_state_forbids(journal.workspace, plan, record, on_target, ids.get(plan.name), intent.event)
@@ -85,7 +92,7 @@ def admit(
     is_named = playbook.only_tables and not intent.leaves_cut_over
     if refused and (is_named or intent.all_or_none or not (admitted.plans or admitted.not_ready)):
         raise InputError(f"{refused[0]} Nothing was written.{_same_for_others(admitted.elsewhere)}")
-    if admitted.not_ready and not admitted.plans and intent.event is Event.SYNC:
+    if admitted.not_ready and not admitted.plans and intent.event is Event.SYNC and not stopped:
         raise InputError(f"{next(iter(admitted.not_ready.values()))}{_same_for_others(admitted.not_ready)}")
     return admitted
 

@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from migrate import clock
-from migrate.cluster.inventory import inventory
 from migrate.config.choices import Mode
 from migrate.engines.api import Worker
 from migrate.follow.applier import ForwardApplier
@@ -22,6 +21,7 @@ from migrate.state.life_cycle import Event
 from migrate.state.table_record import Followed
 from migrate.steps.context import Migration
 from migrate.steps.shared.feeds import open_feed
+from migrate.steps.shared.schema_watch import SchemaWatch
 from migrate.steps.shared.writing import open_gate
 
 NOT_COPIED, NOT_INDEXED = "its copy is not finished", "its keys are being indexed"
@@ -33,7 +33,9 @@ def open_follower(migration: Migration, transfer: Transfer, *, compacts: bool = 
     journal, store = transfer.journal, FollowStore(transfer.journal)
     pairs = [pair for pair in transfer.pairs if pair.plan.mode is Mode.FREEZE]
     copied = [pair for pair in pairs if journal.record(pair.name).copied]
+    watch = SchemaWatch(migration)
     forget_interrupted(store, pairs)
+    _forget_unlogged_changes(store, pairs, watch)
     with closing(open_gate(migration, replace(transfer, pairs=copied), "sync --once", Event.SYNC)) as gate:
         permits = gate.admit({pair.name: PlannedChanges(1, overwrites=1, deleting=True) for pair in copied})
         feed = open_feed(migration, journal, {pair.plan.source.name for pair in pairs}, store.position)
@@ -50,7 +52,7 @@ def open_follower(migration: Migration, transfer: Transfer, *, compacts: bool = 
                 assert table.permit
                 return ForwardApplier(worker, journal, table.pair, table.permit, table.queues[static], static=static)
 
-            direction = Direction(False, applier, SchemaWatch(migration))
+            direction = Direction(False, applier, watch.change)
             with Follower(transfer, gate, feed, tables, direction, migration.events).running(
                 compacts=compacts
             ) as follower:
@@ -75,6 +77,14 @@ def forget_interrupted(store: FollowStore, pairs: list[TablePair]) -> None:
             store.forget(name)
 
 
+def _forget_unlogged_changes(store: FollowStore, pairs: list[TablePair], watch: SchemaWatch) -> None:
+    """A column that is dropped and added again loses its values, which no commit log shows."""
+    for pair in pairs:
+        columns = store.journal.record(pair.name).columns
+        if columns and columns.drops != watch.drops.get(pair.plan.source.name, {}):
+            store.forget(pair.name)
+
+
 def _followed_table(journal: Journal, pair: TablePair) -> FollowedTable:
     plan = pair.plan
     parts = [True] * bool(plan.from_statics or plan.target.statics) + [False] * (not plan.from_statics)
@@ -90,20 +100,3 @@ def _why_not_yet(journal: Journal, table: FollowedTable) -> str | None:
         table.followed = replace(table.followed, verified_at=None)
         return NOT_INDEXED
     return None
-
-
-class SchemaWatch:
-    """Says whether the source's keyspace is no longer the one that was planned. It reads that only after a change."""
-
-    def __init__(self, migration: Migration) -> None:
-        self._source, self._planned = migration.source, migration.keyspace
-        self._version: object = None
-
-    def __call__(self) -> str | None:
-        (row,) = self._source.query("SELECT schema_version FROM system.local")
-        if row["schema_version"] != self._version:
-            name = self._planned.name
-            if inventory(self._source, name).keyspaces[name].tables != self._planned.tables:
-                return f"the schema of {name} has changed on the source"
-            self._version = row["schema_version"]
-        return None

@@ -19,7 +19,8 @@ from migrate.state.journal import Journal
 from migrate.state.life_cycle import Event
 from migrate.state.table_record import Followed
 from migrate.steps.context import Migration
-from migrate.steps.shared.following import SchemaWatch, forget_interrupted
+from migrate.steps.shared.following import forget_interrupted
+from migrate.steps.shared.schema_watch import SchemaWatch
 from migrate.target.catalog import table_states
 from migrate.verify.rollback.state_index import StateIndex, remove_state_index
 
@@ -56,8 +57,8 @@ def open_reverse_follower(rollback: Migration, transfer: Transfer, *, compacts: 
             assert table.permit
             return ReverseApplier(worker, journal, table.pair, table.permit, table.queues[static], static=static)
 
-        source_change = SchemaWatch(rollback)
-        direction = Direction(True, applier, lambda: _ttl_change(transfer, tables) or source_change())
+        watch = SchemaWatch(rollback)
+        direction = Direction(True, applier, lambda: _ttl_change(transfer, tables) or watch.change())
         with Follower(transfer, gate, feed, tables, direction, rollback.events).running(compacts=compacts) as follower:
             yield follower
 

@@ -1,7 +1,7 @@
 """What every command that reads or writes rows does before it starts, and checks again when it finishes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from migrate import clock
@@ -37,6 +37,18 @@ from migrate.target.waiting import wait_active
 _ASKING_FOR_A_TURN = Event.CUT_OVER, Event.SYNC, Event.UNDO_CUT_OVER, Event.CARRY_BACK, Event.ROLL_BACK
 
 
+class AlteredError(IncompleteError):
+    """Tables were altered or replaced during a pass. `tables` has a clause for each that says how."""
+
+    def __init__(self, tables: dict[str, str]) -> None:
+        name, what = next(iter(tables.items()))
+        super().__init__(
+            f"Cannot go on with {name}: {what}. It changed during the run, so the result does not count. Run the "
+            "command again, which carries the change over or says what to do."
+        )
+        self.tables = tables
+
+
 @contextmanager
 def open_transfer(migration: Migration, modules: Sequence[str], intent: Intent) -> Iterator[Transfer]:
     """Starts the engine and prepares the tables, for a command that makes a single pass."""
@@ -54,25 +66,32 @@ def start_engine(
     unless this is a copy, which may need it again. A `looping` command steps aside when another one asks.
     """
     end_abandoned_freeze(migration, intent.event)  # first, since the application is down until then
-    playbook, _, _ = migration.playbook, migration.plans, migration.target
-    if intent.event in (Event.COPY, Event.SYNC, Event.REPAIR):
-        refuse_unmasking(migration.plans, playbook.acknowledged)
-        require_quorum(migration.source, migration.keyspace)
-    if not looping and (playbook.only_tables or intent.event in _ASKING_FOR_A_TURN):
-        ask_to_step_aside(migration.workspace, playbook.keyspace, migration.notify)
-    with (
-        locked_journal(migration.workspace, playbook, intent.command, steps_aside=looping) as journal,
-        open_engine(playbook, journal, modules, migration.engine_hooks) as engine,
-    ):
-        if intent.event is not Event.COPY:
-            restore_capacity(migration.target, journal, migration.notify)
-        yield engine
+    with migration.isolating_tables() if intent.isolates else nullcontext():
+        playbook, _, _ = migration.playbook, migration.plans, migration.target
+        if intent.event in (Event.COPY, Event.SYNC, Event.REPAIR):
+            if not migration.isolates_tables:  # Otherwise each table is checked when its changes are carried.
+                refuse_unmasking(migration.plans, playbook.acknowledged)
+            require_quorum(migration.source, migration.keyspace)
+        if not looping and (playbook.only_tables or intent.event in _ASKING_FOR_A_TURN):
+            ask_to_step_aside(migration.workspace, playbook.keyspace, migration.notify)
+        with (
+            locked_journal(migration.workspace, playbook, intent.command, steps_aside=looping) as journal,
+            open_engine(playbook, journal, modules, migration.engine_hooks) as engine,
+        ):
+            if intent.event is not Event.COPY:
+                restore_capacity(migration.target, journal, migration.notify)
+            yield engine
 
 
-def prepare_transfer(migration: Migration, engine: Engine, intent: Intent) -> Transfer:
-    """Returns the tables that the command may work on now, each checked against what is on record for it."""
+def prepare_transfer(
+    migration: Migration, engine: Engine, intent: Intent, stopped: Mapping[str, str] | None = None
+) -> Transfer:
+    """Returns the tables that the command may work on now, each checked against what is on record for it.
+
+    The `stopped` tables are left in `not_ready`, with their reasons.
+    """
     playbook, target, journal = migration.playbook, migration.target, engine.journal
-    admitted = admit(migration.playbook, migration.target, journal, migration.plans, intent)
+    admitted = admit(migration.playbook, migration.target, journal, migration.plans, intent, stopped)
     _heed_findings(migration, admitted.plans, intent)
     states = wait_active(target, playbook.target_keyspace, [plan.target.name for plan in admitted.plans])
     pairs = _pairs(migration, journal, admitted.plans, states)
@@ -105,7 +124,7 @@ def _heed_findings(migration: Migration, plans: list[TablePlan], intent: Intent)
 def recheck_plans(migration: Migration, transfer: Transfer) -> dict[str, TablePlan]:
     """Reads the source's schema again after a pass, and returns the playbook's plans for it by name.
 
-    Raises IncompleteError if a table was altered or replaced meanwhile, because the pass then proves nothing about it.
+    Raises AlteredError if a table was altered or replaced meanwhile, because the pass then proves nothing about it.
     """
     playbook = migration.playbook
     plans = {
@@ -116,18 +135,19 @@ def recheck_plans(migration: Migration, transfer: Transfer) -> dict[str, TablePl
         table_states(migration.source, playbook.keyspace),
         table_states(transfer.target, playbook.target_keyspace),
     )
+    altered = {}
     for pair in transfer.pairs:
         plan = plans.get(pair.name)
-        if plan is None or plan.source.name not in on_source or plan.target.name not in on_target:
-            raise IncompleteError(f"{pair.name} was dropped on one side during the run, so the result does not count.")
-        now = identity_of(
-            migration.source, migration.target, plan, on_source[plan.source.name], on_target[plan.target.name]
-        )
-        if changes := now.changes(pair.identity):
-            raise IncompleteError(
-                f"Cannot go on with {pair.name}: {describe_changes(changes)}. It changed during the run. Run the "
-                "command again, which says what to do about that."
-            )
+        if pair.name in migration.unplanned:
+            altered[pair.name] = "the playbook no longer fits it"
+        elif plan is None or plan.source.name not in on_source or plan.target.name not in on_target:
+            altered[pair.name] = "it was dropped on one side"
+        else:
+            states = on_source[plan.source.name], on_target[plan.target.name]
+            if changes := identity_of(migration.source, migration.target, plan, *states).changes(pair.identity):
+                altered[pair.name] = describe_changes(changes)
+    if altered:
+        raise AlteredError(altered)
     check_matches(transfer.target, [pair.plan for pair in transfer.pairs])
     return plans
 

@@ -73,5 +73,5 @@ def reset_advice(migration: Migration, plan: TablePlan, existing: Keyspace, type
         sentences.append(f"First drop {', '.join(foreign)} on the target, which no `create` in this --dir has made.")
     flags = " ".join(f"--table {quote(each.short_name)}" for each in plans)
     what = "the tables that share the type" if len(plans) > 1 else "the table"
-    sentences.append(f"Run `reset --yes {flags}`, which saves the target's rows and makes {what} anew.")
+    sentences.append(f"Run `reset {flags} --yes`, which saves the target's rows and makes {what} anew.")
     return ResetAdvice(" ".join(sentences), [each.source.name for each in plans])

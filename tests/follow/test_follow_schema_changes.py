@@ -1,0 +1,47 @@
+"""A running `follow` goes through changes of the source's schema with no command from a person."""
+
+from tests.support.trips import pick
+
+
+def test_a_new_column_and_table_are_followed_to_a_cut_over_and_back(following, rehearse):
+    trip = following.trip
+    trip.given(
+        "CREATE TABLE ks.t (k int PRIMARY KEY, v int, old int); CREATE TABLE ks.other (k int PRIMARY KEY, v int)"
+    )
+    trip.fill("INSERT INTO ks.t (k, v, old) VALUES (?, ?, 1)", [(k, k) for k in range(20)])
+    trip.given("INSERT INTO ks.t (k, v) VALUES (30, 3) USING TTL 9000; INSERT INTO ks.other (k, v) VALUES (1, 1)")
+    trip.playbook(target=(service := rehearse(ddl_seconds=0.02)).url, unknown_ttl="none")
+    running = following.start()  # which creates the tables too
+    untouched = "SELECT k, WRITETIME(v) FROM ks.t WHERE k IN (30, 4, 5)"
+    written_at = trip.rows(trip.backend, untouched)
+
+    def wait_for(words, after):
+        """Waits until `follow` has said the words, after it has said the others."""
+        running.wait_until(lambda: words in running.stderr.rpartition(after)[2] and after in running.stderr, 180)
+
+    trip.given("""
+        ALTER TABLE ks.other RENAME k TO id; ALTER TABLE ks.t DROP old; ALTER TABLE ks.t ADD a text;
+        UPDATE ks.t SET a = 'new' WHERE k = 1; DELETE FROM ks.t WHERE k = 2;
+        CREATE TABLE ks.later (k int PRIMARY KEY, v int); INSERT INTO ks.later (k, v) VALUES (1, 1)""")
+    wait_for(f"Copied {trip.keyspace}.later", after="`reset --table other --yes`")
+    running.wait_until(lambda: following.status().get("waiting_for") == [stopped(trip)], 180)
+    assert not following.status()["ready"] and "k is now called id" in trip.status()["other"]["problem"]
+    running.wait_until(lambda: is_same(trip))
+    assert trip.rows(trip.backend, untouched) == written_at
+
+    trip("reset", "--yes", "--table", "other")
+    wait_for("Ready to cut over", after="is no longer stopped")
+    assert following.cutover()["go"] and running.wait().code == 0
+    trip.assert_same("later", "other")
+
+    trip.on(service, "UPDATE ks.t SET a = 'live' WHERE k = 30; DELETE FROM ks.t WHERE k = 1")
+    assert pick(trip("sync", "--reverse", "--once")["t"], "inserted", "updated", "deleted") == (0, 1, 1)
+    assert is_same(trip)
+
+
+def stopped(trip):
+    return f"{trip.keyspace}.other has stopped, and `status` says why."
+
+
+def is_same(trip):
+    return trip.cells(trip.backend, "t", "k, v, a") == trip.cells(trip.source, "t", "k, v, a")
