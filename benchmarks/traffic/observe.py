@@ -1,4 +1,4 @@
-"""Compares the rates that `assess --observe` measures on three nodes at RF 3 with those that a driver sent.
+"""Compares the rates that `assess --observe` measures on three nodes at RF 3 with those that a driver saw answered.
 
 python -m benchmarks.traffic.observe [VERSION]
 """
@@ -6,6 +6,7 @@ python -m benchmarks.traffic.observe [VERSION]
 import json
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from cassandra.cluster import Cluster
 
 from migrate.rehearsal.local import NodeSpec, local_cluster
 
-_SECONDS, _TICKS_A_SECOND = 20, 20
+_SECONDS, _TICKS_A_SECOND = 30, 10
 _TICK = [  # each is sent this many times in a tick
     ("INSERT INTO ks.a (k, v) VALUES (?, 'x')", "LOCAL_QUORUM", 3),
     ("SELECT * FROM ks.a WHERE k = ?", "LOCAL_QUORUM", 1),
@@ -40,22 +41,35 @@ def main(version: str = "5.0") -> None:
             prepared = session.prepare(text)
             prepared.consistency_level = ConsistencyLevel.name_to_value[level]
             statements += [prepared] * times
-        flags = ["--source", nodes[0].url, "--observe", str(_SECONDS), "--dir", folder, "--json"]
+        answered: list[tuple[float, str]] = []
+        stopping = threading.Event()
+
+        def send() -> None:
+            """A tick waits for its answers, so that a slow cluster gets fewer requests and builds no backlog."""
+            while not stopping.wait(1 / _TICKS_A_SECOND):
+                futures = [session.execute_async(each, [len(answered) % 500]) for each in statements]
+                for statement, future in zip(statements, futures, strict=True):
+                    future.result()
+                    answered.append((time.monotonic(), statement.query_string))
+
+        sender = threading.Thread(target=send)
+        sender.start()
+        flags = ["--source", nodes[0].url, "--observe", str(_SECONDS), "--rows", "1", "--dir", folder, "--json"]
         command = [Path(sys.executable).with_name("keyspaces-migrate"), "assess", *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            began, tick = time.monotonic(), 0
-            while process.poll() is None:
-                for statement in statements:
-                    session.execute_async(statement, [tick % 500])
-                tick += 1
-                time.sleep(max(began + tick / _TICKS_A_SECOND - time.monotonic(), 0))
-            found = json.loads(process.stdout.read())
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            next(line for line in process.stderr if line.startswith(b"Counting"))
+            began = time.monotonic()
+            found = json.loads(process.communicate()[0])
+        stopping.set()
+        sender.join()
     print(found["rates"])
+    seconds = found["rates"]["seconds"]
+    during = [text for at, text in answered if began <= at < began + seconds]
     for table in found["tables"]:
         for kind, is_read in (("writes", False), ("reads", True)):
-            own = (times for text, _, times in _TICK if table["name"] in text and text.startswith("SELECT") == is_read)
-            sent, measured = sum(own) * _TICKS_A_SECOND, table[f"{kind}_per_second"]
-            print(f"{table['name']} {kind}: sent {sent}, measured {measured} ({measured / sent - 1:+.1%})")
+            sent = sum(table["name"] in text and text.startswith("SELECT") == is_read for text in during) / seconds
+            measured = table[f"{kind}_per_second"]
+            print(f"{table['name']} {kind}: answered {sent:.2f}, measured {measured} ({measured / sent - 1:+.1%})")
         print(f"{table['name']} read units a second: {table['read_units_per_second']}")
 
 

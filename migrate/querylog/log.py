@@ -1,6 +1,7 @@
 """`QueryLog`, the full query logs of one node or of many, read together in the order of time."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -37,7 +38,9 @@ class QueryLog:
         """
         waiting = [(time, index) for index, time in self._starts.items()]
         heapq.heapify(waiting)
-        size = max(_ALL_BLOCKS // len({path.parent for path in self.files}), _SMALLEST_BLOCK)
+        # Each node's files are in a folder of their own, or else begin in the same minutes as those of the others.
+        together = max(Counter(time // 60_000 for time in self._starts.values()).values())
+        size = max(_ALL_BLOCKS // max(len({path.parent for path in self.files}), together), _SMALLEST_BLOCK)
         readers = {
             index: read_file(self.files[index], min(size, self._largest_block), self.unread) for index in self._starts
         }

@@ -24,7 +24,7 @@ Plan = TypeVar("Plan")
 _MOST_CACHED, _MOST_CACHED_CHARACTERS = 5_000, 2_000_000
 _SHOWN_MEMBERS = 6
 _VALUE = r"(?:\? ?: ?\?|\?|\(\?(?:, ?\?)*\))"
-_LIST_OF_VALUES = re.compile(rf"(\bIN ?\(|[\[{{]) ?{_VALUE}(?: ?, ?{_VALUE})*", re.IGNORECASE)
+_LIST_OF_VALUES = re.compile(rf"(\bIN ?\(|(?<![\w\"])\[|{{) ?{_VALUE}(?: ?, ?{_VALUE})*", re.IGNORECASE)
 _BEGIN_BATCH = re.compile(r"BEGIN (?:\w+ )?BATCH (?:USING TIMESTAMP \S+ )?|APPLY BATCH.*", re.IGNORECASE)
 _NEXT_MEMBER = re.compile(r";? ?\b(?=(?:INSERT|UPDATE|DELETE) )", re.IGNORECASE)
 

@@ -121,7 +121,7 @@ class AssessResult:
             gaps.append("Rows were not read, so oversized ones would go unseen. Give `--source` to sample them.")
         elif not all(sample and sample.exact for sample in samples):
             gaps.append("A sample can miss rare oversized rows and TTLs. `--full` reads every row.")
-        if not any(samples):
+        if not any(samples) and not self.traffic:  # only 4.0 and later write a query log
             gaps.append(
                 "A source older than 4.0 cannot report the TTL of unfrozen collections and user types, or of rows "
                 "that are only a key. Each such table will need your choice of `unknown_ttl`."

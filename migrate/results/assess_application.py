@@ -5,6 +5,7 @@ Only real requests can show that it will. Source code and prepared statements ca
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -54,13 +55,10 @@ def application_verdict(
     requests, share = summary.requests, summary.refused / summary.requests
     basis = f"That is from {traffic.extent}."
     if summary.refused:
-        logged = [
-            NeededChange(each.problem.rule, each.share, each.problem.message, each.problem.fix)
-            for each in traffic.causes
-        ]
+        logged = _logged_changes(traffic)
         changes = [*logged, *(each for each in code if each.rule not in summary.refused_by_rule)]
         headline = f"The application will not run as it is: Keyspaces would refuse {percent(share, 1)} of its requests"
-        detail = f"{basis} {counted(len(changes), 'change')} to it would fix that."
+        detail = f"{basis} It needs {counted(len(changes), 'change')}."
         return ApplicationVerdict(False, headline, " ".join([detail, *_doubts(traffic)]), changes, share)
     accepted = f"Keyspaces would accept all {traffic.extent}."
     if code:
@@ -103,6 +101,14 @@ def _without_traffic(code: list[NeededChange], statements: int, has_log: bool) -
     return ApplicationVerdict(
         None, "The application was not seen, so it is not known whether it will run", f"{read} {advice}"
     )
+
+
+def _logged_changes(traffic: TrafficReport) -> Iterator[NeededChange]:
+    """A rule's summary is the plainer wording, unless the rule has several causes to tell apart."""
+    causes = Counter(each.problem.rule for each in traffic.causes)
+    for cause in traffic.causes:
+        rule, _, _, message, fix, _ = cause.problem
+        yield NeededChange(rule, cause.share, all_rules()[rule].summary if causes[rule] == 1 else message, fix)
 
 
 def _code_changes(findings: Sequence[Finding]) -> Iterator[NeededChange]:

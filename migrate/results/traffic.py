@@ -31,7 +31,6 @@ class Cause(NamedTuple):
     problem: Problem
     requests: int
     share: str
-    statements: int
 
 
 @dataclass(frozen=True)
@@ -68,19 +67,19 @@ class TrafficReport:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """The reasons for refusals, the commonest first. A reason that several tables share is listed once."""
+        """The reasons for refusals, the commonest first. Those with the same fix are listed once."""
         found: dict[tuple[str, str], tuple[Problem, list[int]]] = {}
         for use in self.summary.shapes:
             own: dict[tuple[str, str], int] = {}
             for problem, count in use.problems.items():
                 if problem.refuses:
-                    key = problem.rule, problem.message
+                    key = problem.rule, problem.fix
                     found.setdefault(key, (problem, []))
                     own[key] = max(own.get(key, 0), count)
             for key, count in own.items():
                 found[key][1].append(count)
         whole = self.summary.requests
-        causes = (Cause(problem, sum(each), percent(sum(each), whole), len(each)) for problem, each in found.values())
+        causes = (Cause(problem, sum(each), percent(sum(each), whole)) for problem, each in found.values())
         return sorted(causes, key=lambda each: -each.requests)
 
     @property

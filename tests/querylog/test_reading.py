@@ -2,6 +2,7 @@ import gzip
 import random
 import struct
 import uuid
+from contextlib import suppress
 
 import pytest
 from cassandra import ConsistencyLevel
@@ -10,6 +11,7 @@ from cassandra.query import UNSET_VALUE
 from migrate.cql.cells import Cells
 from migrate.cql.parser import parse_type
 from migrate.errors import InputError
+from migrate.querylog import literals, records
 from migrate.querylog.literals import split_literals, typed
 from migrate.querylog.log import QueryLog
 from migrate.querylog.requests import BATCH_KINDS, text_of
@@ -57,20 +59,20 @@ def test_random_requests_survive_the_round_trip_with_or_without_padding(tmp_path
         kind = draw.randrange(-1, 3)
         members = [member() for _ in range(1 if kind < 0 else draw.randrange(4))]
         sent.append((START_MS - START_MS % 2**17 + step * 2**15, 6, kind, draw.choice(["", "ks"]), members))
-    records = [
+    entries = [
         record(time, *members, batch=BATCH_KINDS[kind].upper() if kind >= 0 else None, keyspace=keyspace or None)
         for time, _, kind, keyspace, members in sent
     ]
-    unpadded = [each[: 4 + struct.unpack_from("<I", each)[0]] for each in records]
-    for written in (records, unpadded):
+    unpadded = [each[: 4 + struct.unpack_from("<I", each)[0]] for each in entries]
+    for written in (entries, unpadded):
         requests, log = read(write_log(tmp_path / "a.cq4", written), largest_block=777)
         assert requests == sent
         assert not log.unread
 
 
 def test_a_cut_damaged_or_growing_file_gives_what_can_be_read_and_names_the_rest(tmp_path):
-    records = [record(START_MS + step, (f"SELECT * FROM t WHERE k = {step:04}", ())) for step in range(100)]
-    whole, size = write_log(tmp_path / "a.cq4", records).read_bytes(), len(records[0])
+    entries = [record(START_MS + step, (f"SELECT * FROM t WHERE k = {step:04}", ())) for step in range(100)]
+    whole, size = write_log(tmp_path / "a.cq4", entries).read_bytes(), len(entries[0])
     middle = 200 + 50 * size
 
     def outcome(content):
@@ -84,7 +86,7 @@ def test_a_cut_damaged_or_growing_file_gives_what_can_be_read_and_names_the_rest
     assert outcome(whole[:middle] + bytes(2 * size) + whole[middle + 2 * size :]) == (98, [(middle, False)])
     assert outcome(whole[:middle] + b"\xff\xff\xff\x01" + whole[middle + 4 :]) == (99, [(middle, False)])
     assert outcome(b"x" * 200 + whole[200:]) == (100, [(0, False)])
-    assert outcome(whole[:-64] + b"\0\0\0\x80" + records[0][4:50] + bytes(500)) == (100, [(0, True)])
+    assert outcome(whole[:-64] + b"\0\0\0\x80" + entries[0][4:50] + bytes(500)) == (100, [(0, True)])
     assert outcome(whole[:-64] + b"\0\0\0\xc0" + bytes(500)) == (100, [])  # the mark of a file that was rolled
     count, unread = outcome(gzip.compress(whole)[:-200])
     assert 0 < count < 100 and [harmless for _, harmless in unread] == [False]
@@ -163,3 +165,19 @@ def test_statements_that_differ_only_in_values_have_one_shape_that_shows_none(tm
         "CREATE",
         "FROBNICATE ...",
     }
+
+
+def test_the_machine_code_stays_inside_its_arrays(monkeypatch):
+    """Machine code checks no bounds. Run as Python, the same functions raise IndexError if they pass one."""
+    monkeypatch.setattr(records, "decode_records", records.decode_records.__wrapped__)
+    monkeypatch.setattr(literals, "mask_literals", literals.mask_literals.__wrapped__)
+    batch = record(START_MS, ("DELETE FROM t WHERE k = -1.5e3", [None, b"ab"]), ("x", ()), batch="LOGGED")
+    seed = record(START_MS, ("SELECT 'a''b', 0xab, $$c$$ /* d */", [b"abc", None])) + batch
+    draw, pieces = random.Random(0), ["'", "$$", "0x", "1", "a", "-", "--", "/*", '"', "(", "null", "e", ".", " "]
+    for number in range(300):
+        with suppress(OverflowError):  # a damaged number, which machine code lets wrap
+            block = records.RecordDecoder(-1).decode(damaged(seed, number)[:2_000], final=True)
+            assert len(list(decoded(block))) == len(block)
+        text = "".join(draw.choices(pieces, k=draw.randrange(8))).encode()
+        templates, values = split_literals(Cells.of([text]))
+        assert templates.lengths[0] <= len(text) and values.lengths[0] <= 13 * len(text)

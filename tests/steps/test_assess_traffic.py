@@ -186,3 +186,14 @@ def test_the_commit_logs_of_an_old_cluster_give_the_size_of_its_writes_and_its_h
     is_hot = any(each["rule"] == "hot-partition" for each in found["findings"])
     assert is_hot == (table["peak"]["write_units_per_second"] > 1_000)
     assert not list((trip.cli.folder / "spool").rglob("lock"))
+
+
+def test_ttl_deletes_are_not_shown_as_free_where_neither_rows_nor_writes_were_seen(tmp_path):
+    (tmp_path / "workload.yaml").write_text("tables: {ks.events: {writes_per_second: 100, row_bytes: 200}}\n")
+
+    def shown(records):
+        assessed(tmp_path, records, workload=tmp_path / "workload.yaml")
+        return (tmp_path / "out" / "report.html").read_text().partition("TTL deletes</td>")[2].partition("</td>")[0]
+
+    assert "The inputs do not tell" in shown(None)
+    assert shown([record(START_MS, insert(1, 1))]).endswith("$0")

@@ -154,6 +154,8 @@ def observe(
             return MeasuredRates(_SOURCE, 0, notes=(note,))
         meter.add(counts)
         unreachable |= dict.fromkeys(answers.unreachable)
+        if step and clock.monotonic() - began >= length:  # slow nodes make for fewer steps, not for a longer look
+            break
 
     watched, rates = clock.monotonic() - began, meter.rates(with_peaks=bool(seconds))
     if not any(each.writes or each.reads for each in rates.values()):
