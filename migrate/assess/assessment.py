@@ -12,6 +12,7 @@ from migrate.assess.copy_time import CopyScenario, QuotaRequest, copy_scenarios,
 from migrate.assess.costs import MonthlyCost, OneOffCost, RegionOrders, summed
 from migrate.assess.figure import Figure, total
 from migrate.assess.footprint import replication_factors
+from migrate.assess.routes import Route, routes
 from migrate.assess.table_estimate import TableEstimate
 from migrate.assess.traffic.rates import MeasuredRates
 from migrate.assess.usage_findings import usage_findings
@@ -161,6 +162,10 @@ class Assessment:
     @cached_property
     def freeze(self) -> WriteFreeze | None:
         return write_freeze(self.estimates, self.account.quotas, self.limits)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        return routes(self.estimates, self.account.quotas, self.limits)
 
     @cached_property
     def quota_requests(self) -> list[QuotaRequest]:

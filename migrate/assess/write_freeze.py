@@ -23,6 +23,7 @@ class ReadLimits:
     provisioned: Mapping[str, int] = field(default_factory=dict)  # read units a second, by the table's full name
     # Whether the source is older than 4.0 and so needs one more scan. None means that its version is not known.
     needs_extra_scan: bool | None = None
+    cannot_follow: str | None = None  # why the source's commit logs cannot be read, if that is known
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from migrate.assess.assessment import Assessment
+from migrate.assess.routes import RouteName
 from migrate.keyspaces.rules import Severity
 from migrate.plurals import counted
 from migrate.report.changes import show_outlook
@@ -10,7 +11,7 @@ from migrate.report.console import say, table
 from migrate.report.traffic import show_traffic
 from migrate.results.assess import AssessResult
 from migrate.results.assess_application import ApplicationVerdict
-from migrate.results.wording import money, number, period, size
+from migrate.results.wording import money, number, period, route_freeze, size
 from migrate.state.directory import Workspace
 
 _SHOWN_TABLES = 10
@@ -47,7 +48,7 @@ def show_assess(result: AssessResult, workspace: Workspace) -> None:
         say(f"  In S3:        {size(offloaded)}, which is not in these costs")
     faster = f", or {period(raised.seconds)} pre-warmed at raised quotas" if usual.seconds.value > 600 else ""
     say(f"  Copy time:    {period(usual.seconds)}{faster}")
-    say(f"  Write freeze: {result.freeze_time}. {result.freeze_basis}")
+    _show_freeze(result)
     if connections := assessment.connections:
         basis = "" if assessment.peak_requests else ", for the known average rates and not the peak"
         pool = f"{connections.total:,}, or {connections.per_peer:,} to each of {connections.peers} peers"
@@ -67,6 +68,16 @@ def show_assess(result: AssessResult, workspace: Workspace) -> None:
             "Next, read the report and the fixes in the suggested playbook. `run PLAYBOOK --target URL --dry-run` "
             "tries them."
         )
+
+
+def _show_freeze(result: AssessResult) -> None:
+    if (best := result.recommended_route) is None:
+        say(f"  Write freeze: {result.freeze_time}. {result.freeze_basis}")
+        return
+    say(f"  Write freeze: {route_freeze(best.freeze_seconds)} by the recommended route, {best.name}")
+    for route in result.assessment.routes:
+        note = result.freeze_basis if route.name is RouteName.FREEZE else route.note
+        say(f"    {route.name + ':':<13}{route_freeze(route.freeze_seconds)}. {note}")
 
 
 def _show_application(verdict: ApplicationVerdict) -> None:

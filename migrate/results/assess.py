@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from migrate.assess.assessment import Assessment
 from migrate.assess.figure import Figure
+from migrate.assess.routes import Route
 from migrate.errors import ExitCode
 from migrate.keyspaces.rules import Finding, Severity
 from migrate.plurals import counted
@@ -82,8 +83,12 @@ class AssessResult:
         return f"the schema and a sample of {read:,} of {whole} {number(sum(each.source_rows for each in tables))} rows"
 
     @property
+    def recommended_route(self) -> Route | None:
+        return next((each for each in self.assessment.routes if each.recommended), None)
+
+    @property
     def freeze_time(self) -> str:
-        """The length of the write freeze. It is always a lower bound."""
+        """The length of a write freeze in which every row is checked. It is always a lower bound."""
         freeze = self.assessment.freeze
         return period(Figure(freeze.seconds.value, at_least=True)) if freeze else "none"
 

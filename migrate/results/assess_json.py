@@ -8,7 +8,8 @@ from typing import Any
 
 from migrate.assess.assessment import Assessment, TableAssessment
 from migrate.assess.costs import MonthlyCost
-from migrate.assess.figure import Figure
+from migrate.assess.figure import UNKNOWN, Figure
+from migrate.assess.routes import Route
 from migrate.assess.table_estimate import TableEstimate
 from migrate.assess.write_freeze import WriteFreeze
 
@@ -38,7 +39,7 @@ def assessment_json(assessment: Assessment) -> dict[str, Any]:
                 for scenario in assessment.copy_scenarios
             ],
         },
-        "freeze": assessment.freeze and _freeze(assessment.freeze),
+        "freeze": assessment.freeze and _freeze(assessment.freeze, assessment.routes),
         "quota_requests": list(map(asdict, assessment.quota_requests)),
     }
 
@@ -50,13 +51,23 @@ def _rates(assessment: Assessment) -> dict[str, Any] | None:
     return {"source": rates.source, "seconds": round(rates.seconds, 3), "peak_requests_per_second": peak}
 
 
-def _freeze(freeze: WriteFreeze) -> dict[str, Any]:
+def _freeze(freeze: WriteFreeze, routes: list[Route]) -> dict[str, Any]:
     times = _figures(
         1, seconds=freeze.seconds, source_scan_seconds=freeze.source_scan, target_scan_seconds=freeze.target_scan
     )
     return times | {
         "second_look": freeze.needs_extra_scan,
         "held_by": None if freeze.seconds.unknown else freeze.limited_by,
+        "routes": [
+            {
+                "name": each.name.value,
+                "available": each.freeze_seconds is not None,
+                "recommended": each.recommended,
+                **_figures(1, seconds=each.freeze_seconds or UNKNOWN),
+                "note": each.note,
+            }
+            for each in routes
+        ],
     }
 
 

@@ -44,3 +44,12 @@ def period(seconds: float) -> str:
             count = seconds / length
             return (f"{count:,.0f}" if count >= 10 else f"{count:.1f}".removesuffix(".0")) + f" {unit}s"
     return "1 second" if 0 < seconds < 1.5 else f"{seconds:.0f} seconds"
+
+
+def route_freeze(seconds: Figure | None) -> str:
+    """The write freeze of a route through the cut-over, where None stands for a route that is not open."""
+    if seconds is None:
+        return "not available"
+    if seconds.at_least:
+        return period(seconds)
+    return f"about {period(seconds)}" if seconds.value else "none"

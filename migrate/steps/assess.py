@@ -34,7 +34,7 @@ from migrate.config.endpoint import Endpoint
 from migrate.config.playbook import Playbook, load_playbook
 from migrate.config.workload import TableWorkload, Workload, load_workload
 from migrate.cql.catalog import load_schema
-from migrate.cql.schema import Schema
+from migrate.cql.schema import Keyspace, Schema
 from migrate.cql.statements import QualifiedName
 from migrate.errors import InputError
 from migrate.keyspaces.rules import Finding, Quotas, Severity, check_schema
@@ -250,7 +250,10 @@ def _assess_with_remedies(
     """
     schema, suggestions, audit = review.schema, review.suggestions, review.audit
     stats, notes = footprints(nodetool, schema, workload, len(sampler.session.members) if sampler else None)
-    limits = ReadLimits(needs_extra_scan=_needs_extra_scan(sampler.session) if sampler else None)
+    limits = ReadLimits(
+        needs_extra_scan=_needs_extra_scan(sampler.session) if sampler else None,
+        cannot_follow=_cannot_follow(sampler.session if sampler else None, schema.keyspaces.values()),
+    )
     samples: dict[str, TableSample] = {}
     findings = [
         *review.findings,
@@ -336,7 +339,19 @@ def _read_limits(migration: Migration) -> ReadLimits:
         playbook.workers or (_SPARK_WORKERS if playbook.engine is EngineName.SPARK else USUAL_WORKERS),
         {name: each.read_units for name, each in capacities.items() if each and each.read_units},
         _needs_extra_scan(migration.source),
+        _cannot_follow(migration.source, [migration.keyspace]),
     )
+
+
+def _cannot_follow(source: Session | None, keyspaces: Iterable[Keyspace]) -> str | None:
+    """Return why `follow` would refuse the source. Schema files do not show which product they came from."""
+    not_durable = next((each.name for each in keyspaces if not each.durable_writes), None)
+    if source is None and not_durable is None:
+        return None
+    from migrate.feeds.commit_log.refusals import durable_writes_problem, other_product_problem
+
+    problem = other_product_problem(source) if source else None
+    return problem or (not_durable and durable_writes_problem(not_durable))
 
 
 def _needs_extra_scan(source: Session) -> bool:

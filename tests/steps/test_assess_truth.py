@@ -109,6 +109,7 @@ def test_expiries_that_an_old_source_hides_are_the_users_to_choose(trip_from, so
         "sparse": ["none"],
     }
     assert result["freeze"]["second_look"] is True
+    assert all(route["available"] for route in result["freeze"]["routes"])
     playbook = load_playbook(suggested(trip))
     assert {playbook.unknown_ttl, *(each.unknown_ttl for each in playbook.tables.values())} == {None}
     uncomment(suggested(trip), "unknown_ttl: none")

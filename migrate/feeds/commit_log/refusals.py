@@ -11,6 +11,11 @@ NO_FOLDER = (
 
 
 def refuse_other_products(source: Session) -> None:
+    if problem := other_product_problem(source):
+        raise InputError(problem)
+
+
+def other_product_problem(source: Session) -> str | None:
     dse = str(source.local.get("dse_version") or "")
     if not source.capabilities.visible_nodes:
         product = "Amazon Keyspaces"
@@ -21,8 +26,8 @@ def refuse_other_products(source: Session) -> None:
     elif not (3,) <= source.release < (5, 1):
         product = f"Cassandra {source.local['release_version']}"
     else:
-        return
-    raise InputError(
+        return None
+    return (
         f"The commit log of {product} cannot be read: only the format of Apache Cassandra 3.0 to 5.0 is known. "
         "Use `copy` and `sync` instead."
     )

@@ -120,7 +120,7 @@ def environment() -> Environment:
         prose=_prose,
     )
     shared.globals.update(
-        words=formatters,
+        words=formatters | {"route_freeze": wording.route_freeze},
         rules=all_rules(),
         histogram=histogram,
         share=share,
