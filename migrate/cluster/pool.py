@@ -41,7 +41,8 @@ _RECONNECT_SECONDS = 0.5
 _ABSENT_SECONDS = 10  # between attempts on an address that has never answered, as a peer's does behind a tunnel
 _SILENT_SECONDS, _STALLED_SECONDS = 2, 5  # without a reply, before a node is passed over and before that is reported
 _REFRESH_SECONDS, _URGENT_REFRESH_SECONDS = 60, 5  # between looks at the list of nodes; the second while one is down
-_FIRST_LOOK_SECONDS = 2  # the longest that a read waits to learn where the replicas are
+# The longest that the first read waits: for the other nodes once one has answered, and to learn where the replicas are.
+_OTHERS_SECONDS, _FIRST_LOOK_SECONDS = 2, 10
 _NO_ANSWER = "no node answers"
 _OUTAGE_CAUSES: dict[int, str] = {
     ErrorCode.CONNECTION_LOST: _NO_ANSWER,
@@ -317,7 +318,7 @@ class ConnectionPool:
 
     async def _look(self) -> None:
         assert self._members
-        await self.connect(_FIRST_LOOK_SECONDS)
+        await self.connect(_OTHERS_SECONDS)
         self._refreshing = self._refreshing or asyncio.create_task(self._refresh(self._members))
         await asyncio.wait([self._refreshing], timeout=_FIRST_LOOK_SECONDS)
 
