@@ -1,6 +1,8 @@
 """Whatever needs a cluster of several nodes. The tests are together so that they can share one."""
 
+import asyncio
 import time
+from contextlib import ExitStack, closing
 
 import psutil
 import pytest
@@ -8,13 +10,18 @@ from cassandra import ConsistencyLevel
 from cassandra.cluster import EXEC_PROFILE_DEFAULT
 from cassandra.query import SimpleStatement
 
+from migrate.cluster import pool
 from migrate.config.playbook import load_playbook
 from migrate.rehearsal.local import NodeSpec, local_cluster
 from migrate.steps.check import check
 from migrate.steps.context import Migration
 from migrate.steps.create import create
+from migrate.wire.messages import ReadRequest
+from tests.support.astra import astra_bundle
 from tests.support.future import integers_as_of
 from tests.support.nodes import Cassandra, driver_session, processes_in, started
+from tests.support.relay import relay_to
+from tests.support.sessions import connect
 from tests.support.trips import Trip, pick
 
 
@@ -146,6 +153,70 @@ def test_expiries_are_exact_with_a_stale_replica_and_the_source_is_unchanged(rep
     assert sum(row.s == {1} for row in trip.given("SELECT s FROM ks.t")) == 40
 
 
+def bytes_between_nodes(trip):
+    session, statement = trip.source.session, SimpleStatement("SELECT sent_bytes FROM system_views.internode_outbound")
+    return sum(
+        sent for host in session.cluster.metadata.all_hosts() for (sent,) in session.execute(statement, host=host)
+    )
+
+
+@on("5.0")
+def test_scans_and_reads_by_key_go_to_the_replicas_also_through_astras_proxy(replicated, nodes):
+    trip, rows, size = replicated, 500, 6_000
+    trip.given(
+        f"ALTER KEYSPACE {trip.keyspace} WITH {replication(1)}; CREATE TABLE ks.t (k int, j text, v blob, PRIMARY KEY "
+        "((k, j)))"
+    )
+    trip.fill("INSERT INTO ks.t (k, j, v) VALUES (?, 'é', ?)", [(k, bytes(size)) for k in range(rows)], at_once=16)
+    hosts = {
+        str(host.host_id): (host.address, nodes[0].port) for host in trip.source.session.cluster.metadata.all_hosts()
+    }
+    with astra_bundle(trip.cli.folder / "astra.zip", hosts):
+        trip.playbook(source="cassandra://?bundle=astra.zip", workers=1, settle_seconds=0.3)
+        trip("create")
+        before = bytes_between_nodes(trip)
+        assert trip("verify", "--repair")["t"]["repaired"] == rows  # which scans the rows, and then reads each by key
+    # Through any node, each of the two would pass on 2/3 of the bytes. The estimate of the table's size passes on 2/15.
+    assert bytes_between_nodes(trip) - before < rows * size / 2
+    assert trip.count(trip.backend, "t") == rows
+
+
+@on("5.0")
+def test_a_session_and_a_pool_ride_out_a_frozen_node_and_a_rolling_restart(replicated, nodes, source, monkeypatch):
+    """The nodes are reached only through relays, as behind NAT, and it is the relays that freeze and go down."""
+    replicated.given("CREATE TABLE ks.t (k int PRIMARY KEY); INSERT INTO ks.t (k) VALUES (1)")
+    select = f"SELECT k FROM {replicated.keyspace}.t"
+    monkeypatch.setattr(pool, "_ABSENT_SECONDS", 0.5)
+
+    async def scenario(session, first, second, third):
+        async def both_read():
+            assert await asyncio.to_thread(session.query, select) == [{"k": 1}]
+            assert [page.count async for page in rows.pages(select, ReadRequest(), "read")] == [1]
+
+        with closing(pool.ConnectionPool(session.cluster_info, 120)) as rows:
+            await rows.connect(60)
+            first.freeze()
+            await asyncio.gather(both_read(), both_read())
+            third.come_back()  # which was down when the session began
+            for left in (third, first, second):
+                left.come_back()
+                for other in {first, second, third} - {left}:
+                    other.go_down()
+                await both_read()
+            first.address = source.host, source.port  # the address passes to a node of another cluster
+            first.come_back()
+            second.go_down()
+            asyncio.get_running_loop().call_later(2, third.come_back)
+            await asyncio.gather(both_read(), both_read())
+
+    with ExitStack() as stack:
+        relays = [stack.enter_context(relay_to(node)) for node in nodes]
+        pairs = (f"{node.host}:{node.port}=127.0.0.1:{relay.port}" for node, relay in zip(nodes, relays, strict=True))
+        relays[2].go_down()
+        with connect(f"{nodes[0].url}?address_map={','.join(pairs)}") as session:
+            asyncio.run(scenario(session, *relays))
+
+
 @on("4.1")
 def test_replicas_that_cannot_be_made_to_agree_need_a_choice(replicated):
     trip = replicated
@@ -164,8 +235,16 @@ def test_expiries_are_exact_with_a_stale_replica_while_a_node_is_down(replicated
     trip = replicated
     trip.given(TABLES)
     written = write_past_one_replica(trip)
+    thin = f"{trip.keyspace}_thin"
+    trip.given(f"CREATE KEYSPACE {thin} WITH {replication(1)}; CREATE TABLE {thin}.t (k int PRIMARY KEY)")
     (jvm,) = processes_in(nodes[2].folder)
     jvm.terminate()
     for node in nodes[:2]:
         node._wait_for(f"{nodes[2].host}.* is now DOWN")
     assert_exact(trip, trip.migrate(), written)
+    if nodes[0].spec.version == "5.0":  # a keyspace whose only replica of some rows is on that node
+        (failed,) = (
+            each for each in trip("check", "--keyspace", thin, code=1)["checks"] if each["name"] == "replication"
+        )
+        assert failed["status"] == "failed" and f"while {nodes[2].host}:" in failed["detail"]
+        assert failed["detail"] in trip("copy", "--keyspace", thin, code=3)["error"]

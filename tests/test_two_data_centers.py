@@ -11,6 +11,7 @@ from cassandra.query import SimpleStatement
 
 from migrate.cluster.activity import read_activity, written_tables
 from migrate.cluster.inventory import inventory
+from migrate.cluster.quorum import quorum_problem
 from migrate.cluster.truncation import truncations, was_truncated
 from migrate.load.data_centers import DataCenterGaps, missing_from_data_center
 from migrate.rehearsal.local import NodeSpec, local_cluster
@@ -120,6 +121,19 @@ def test_replicas_that_cannot_give_a_quorum_leave_it_unknown(cluster):
     (reason,) = gaps.unchecked
     assert gaps.missing == {}
     assert reason.startswith("It is not known whether dc2 has all the rows that dc1 has. Cannot read thin.t")
+
+
+@on("5.0")
+def test_simple_strategy_is_named_as_the_cause_of_a_missing_quorum(cluster):
+    cluster.driver.execute(
+        "CREATE KEYSPACE simple WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}"
+    )
+    cluster.driver.execute("CREATE TABLE simple.t (k int PRIMARY KEY)")
+    with connect(cluster.url(1)) as session:
+        keyspaces = inventory(session, "simple").keyspaces | inventory(session, "shop").keyspaces
+        assert quorum_problem(session, keyspaces["shop"]) is None
+        problem = quorum_problem(session, keyspaces["simple"])
+    assert "NetworkTopologyStrategy" in problem and "down" not in problem
 
 
 @on("5.0")
