@@ -19,6 +19,7 @@ from migrate.steps.create import create
 from migrate.wire.messages import ReadRequest
 from tests.support.astra import astra_bundle
 from tests.support.future import integers_as_of
+from tests.support.long import long
 from tests.support.nodes import Cassandra, driver_session, processes_in, started
 from tests.support.relay import relay_to
 from tests.support.sessions import connect
@@ -138,7 +139,7 @@ def writes_taken(trip):
     return sum(count for host in hosts for (count,) in session.execute(statement, host=host))
 
 
-@on("5.0", "4.1")
+@on("5.0", long("4.1"))
 def test_expiries_are_exact_with_a_stale_replica_and_the_source_is_unchanged(replicated):
     trip = replicated
     trip.given(TABLES + "; CREATE INDEX ON ks.bare (c)")
@@ -217,7 +218,7 @@ def test_a_session_and_a_pool_ride_out_a_frozen_node_and_a_rolling_restart(repli
             asyncio.run(scenario(session, *relays))
 
 
-@on("4.1")
+@on("5.0")
 def test_replicas_that_cannot_be_made_to_agree_need_a_choice(replicated):
     trip = replicated
     trip.given("CREATE TABLE ks.t (k int PRIMARY KEY) WITH read_repair = 'NONE'; INSERT INTO ks.t (k) VALUES (1)")
@@ -229,7 +230,7 @@ def test_replicas_that_cannot_be_made_to_agree_need_a_choice(replicated):
     assert pick(trip("copy")["t"], "rows_written", "rows_with_unknown_expiry") == (1, 0)
 
 
-@on("5.0", "4.1")
+@on("5.0", long("4.1"))
 def test_expiries_are_exact_with_a_stale_replica_while_a_node_is_down(replicated, nodes):
     """The node stays down, so this is the last test of each cluster."""
     trip = replicated

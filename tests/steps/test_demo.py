@@ -3,20 +3,18 @@ from dataclasses import replace
 import pytest
 
 from migrate.results.demo import DemoTable
+from tests.support.demo_outcome import assert_demo_outcome
 
 
+@pytest.mark.long
 def test_the_demo_moves_the_shop_whatever_aws_login_the_user_has(cli, tmp_path):
+    """`.ci/wheel` checks the same with the installed wheel."""
     (temporary := tmp_path / "tmp").mkdir()
     env = {"AWS_PROFILE": "not-there", "AWS_SESSION_TOKEN": "stale", "TMPDIR": temporary}
     result = cli("demo", "--rows", 2100, "--json", env=env)
 
     assert result.code == 0, result.stderr
-    assert sum(table["stored"] for table in result.json["tables"]) == 2099
-    assert [table["name"] for table in result.json["tables"] if table["rejected"]] == ["shop.products"]
-    assert "products_by_category" in (cli.folder / result.json["report"]).read_text()
-    moved = result.json["cutover"]
-    assert moved["go"] and moved["orders_stored"] == moved["orders_on_source"] + 50 > 50
-    assert not list(temporary.iterdir())
+    assert_demo_outcome(result.json, tmp_path)
 
 
 @pytest.mark.parametrize("change", [{"stored": 8}, {"rejected": 0}, {"differences": 2}, {"differences": None}])

@@ -3,6 +3,7 @@
 from migrate.formatting import duration
 from migrate.monitoring.events import EventStream
 from migrate.results.sync import SyncResult
+from migrate.state.counts import Count
 
 
 def announce_pass(events: EventStream, result: SyncResult) -> None:
@@ -18,6 +19,11 @@ def announce_pass(events: EventStream, result: SyncResult) -> None:
                 events.recovered(cause, f"{table.name} is being synced again.", table=table.name)
     if result.current:
         events.set_gauges(lag_seconds=result.seconds, predicted_freeze_seconds=result.freeze_seconds)
-        events.ready(f"A cut-over can begin. Its write freeze should take about {duration(result.freeze_seconds)}.")
+        rejected = sum(table.counts[Count.REJECTED] for table in result.tables)
+        events.ready(
+            f"Ready to cut over{'' if result.whole else ' the tables that are being synced'}"
+            f"{f', apart from {rejected:,} rejected' if rejected else ''}. "
+            f"The write freeze should take about {duration(result.freeze_seconds)}."
+        )
     elif result.not_covered or any(table.errors or table.held for table in result.tables):
         events.set_gauges(ready=False, predicted_freeze_seconds=None)
