@@ -17,6 +17,12 @@ from migrate.steps.verify import verify
 from tests.support.clock import FakeClock
 
 
+@pytest.fixture(autouse=True)
+def few_ranges(monkeypatch):
+    """A table whose size cannot be told is scanned in 256 ranges, which would be most of the cost of these tests."""
+    monkeypatch.setattr("migrate.load.survey._UNKNOWN_RANGES", 2)
+
+
 def test_writes_refused_just_after_ddl_are_sent_again(service_trip):
     trip, faults = service_trip.trip, service_trip.service.faults
     trip.given("CREATE TABLE ks.c (k int PRIMARY KEY, n counter); UPDATE ks.c SET n = n + 7 WHERE k = 1")

@@ -122,6 +122,7 @@ def test_later_commands_adapt_to_a_service_that_trims_decimals(service_trip, mon
     changes[b"double -0.0" + zeroes[0]] = b"double -0.0" + zeroes[1]
     monkeypatch.setattr(queue, "_send", send_changed)
     monkeypatch.setattr(check_live, "ASSUMPTIONS", [each for each in ASSUMPTIONS if "scale" in each.name])
+    monkeypatch.setattr("migrate.load.survey._UNKNOWN_RANGES", 2)  # in place of 256, for speed
     trip = service_trip.trip
     trip.given("CREATE TABLE ks.d (k int PRIMARY KEY, d decimal); INSERT INTO ks.d (k, d) VALUES (1, 19.90)")
     trip.playbook(only_tables=["d"])
