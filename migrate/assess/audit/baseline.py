@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from migrate.assess.audit.causes import at_each_place, with_places_of
+from migrate.assess.audit.languages import is_cql, is_script, language_of
 from migrate.cql.script import read_text
 from migrate.errors import InputError
 from migrate.keyspaces.rules import Finding
@@ -78,6 +79,9 @@ def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
 
 def write_output(path: Path, text: str) -> None:
     """Write a file that the user named, with the usual permissions, since other steps of a CI job read it."""
+    language = language_of(path)
+    if path.is_file() and (is_cql(path) or is_script(path) or (language and not language.is_configuration)):
+        raise InputError(f"{path} is a script or source code, so it was not replaced. Name the file to write.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")

@@ -67,11 +67,16 @@ _OTHER_DATABASES = """
 _MESSAGE_FUNCTIONS = re.compile(
     r"""(?:trace|debug|info|information|warn|warning|error|fatal|critical|severe|panic|log|e?print|puts|echo|cout|cerr)
     (?:f|w|ln)? | log[A-Z]\w+ | writeline | \w*(?:exception|error) | raise | fail | wrapf? | expect | it | test
-    | describe | @\w*doc | testcase | @?displayname | _ | t | gettext""",
+    | describe | @\w*doc | testcase | @?displayname | _ | t | gettext
+    | assert(?:_?(?:equals?|not_?equals?|in|that|contains))? | equals(?:IgnoreCase)? | contains | includes
+    | (?:starts?|ends?)_?with | has(?:prefix|suffix)""",
     _FLAGS,
 )
+_SHOWN_TO_PEOPLE = re.compile(r"(?i)class(?:name)?|help|usage|description|title|label|tooltip|placeholder")
 _SENDS = re.compile(r"(?i)exec|query|prepare|cql|statement|stmt")
-_SENDS_SQL = re.compile(r"(?i)(?:\w*cursor|cur|\w*jdbc\w*|pg\w*|\w*sql\w*|postgres\w*|entitymanager|conn\w*|db|tx)\.")
+_SENDS_SQL = re.compile(
+    r"(?i)(?:\w*cursor|cur|\w*jdbc\w*|pg\w*|\w*sql\w*|postgres\w*|entitymanager|conn\w*|db|tx|pool|knex|sequelize)\."
+)
 
 
 class DatabaseHints(NamedTuple):
@@ -139,8 +144,9 @@ def may_hold_statements(text: str) -> bool:
 
 
 def opens_statement(text: ProgramString) -> bool:
-    """Whether a string starts like a statement, and is not passed to a logger, an exception or a test's title."""
-    return bool(_OPENS.match(text.text)) and not _MESSAGE_FUNCTIONS.fullmatch(text.receiver.rpartition(".")[2])
+    """Whether a string starts like a statement, and is not a message, a label or something to compare with."""
+    is_message = _MESSAGE_FUNCTIONS.fullmatch(text.receiver.rpartition(".")[2])
+    return bool(_OPENS.match(text.text)) and not (is_message or _SHOWN_TO_PEOPLE.fullmatch(text.variable))
 
 
 def may_be_english(text: ProgramString) -> bool:

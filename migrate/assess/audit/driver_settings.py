@@ -13,7 +13,8 @@ from migrate.keyspaces.rules.application import DefaultLevel, DriverBatch, Drive
 _LEVEL = re.compile(
     r"""(?: (?:consistency(?:_?level)?|consistencies|gocql)(?:\.|::) | (?:cass_|::)consistency_
           | (?P<applied>(?-i:\b(?:params\w?|defQueryParams|setConsistency)\ (?=[A-Z][a-z])))
-          | consistency[\w.-]{0,40} (?: ["']? [ \t]* (?:=>|[:=(>]|value=) [ \t]* (?:\$\{[\w.]+:-?)?
+          | consistency[\w.-]{0,40} (?: \ (?=:\w)
+                                     | ["']? [ \t]* (?:=>|[:=(>]|value=) [ \t]* (?:\$\{[\w.]+:-?)?
                                      | ["']? (?:,|\)?\ (?:or|\|\||\?\?)) \ ? (?=["'])
                                      | (?:(?!consistency|\n\n)[^;]){0,120}? \bdefault \ ?[:=(]\ ? (?=[:"']) )
             (?P<quote>[:"'])? )
@@ -45,7 +46,15 @@ _SESSION = re.compile(
 )
 _DRIVER = re.compile(r"(?i)cassandra|cql|datastax|scylla|cluster|session")
 _OTHER_SETTING = re.compile(r"(?i)kafka|producer|parquet|internode|sstable|commitlog|http|grpc|mqtt")
-_NOT_A_CHOICE = re.compile(r"(?i)\b(?:import|case|when|assert\w*|equals|use|using|graph_?options)\b|[=!]=|\bis\s")
+_OTHER_STORE = re.compile(r"(?i)consul|etcd|elastic|opensearch|influx|riak|mongo|dynamo|cosmos|couchbase|hazelcast")
+_CASSANDRA = re.compile(r"(?i)cassandra|cql|datastax|scylla")
+# What stands before a value that is only imported, matched or compared with.
+_NOT_A_CHOICE = re.compile(
+    r"""\b(?:import|case|when|assert\w*|equals|use|using|graph_?options)\b | (?:[=!]=|\bis(?:\ not)?\s) \s*[\w.:"']*\Z
+    | \b(?:el)?if\b .* \bin\s*[([{] [^()[\]{}]*\Z""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_COMPARED = re.compile(r"""["']?\s*[=!]=""")
 _WRITES = re.compile(r"(?i)write|output|insert|update|delete|batch")
 _READS = re.compile(r"(?i)(?<!th)read|select|input")
 _FOR_A_SESSION = re.compile(
@@ -127,6 +136,7 @@ def _levels(code: CqlText, is_configuration: bool) -> Iterator[DriverLevel]:
             or match["quote"]
             or match["applied"]
             or match["level"].isupper()
+            or str(code.file).endswith(".erl")  # where a word in lower case is an atom
             or statement.endswith((".", "::"))
         )
         # The serial level is a setting of its own, and AWS does not say that it is refused.
@@ -139,12 +149,15 @@ def _levels(code: CqlText, is_configuration: bool) -> Iterator[DriverLevel]:
             or is_serial_setting
             or is_translation
             or _NOT_A_CHOICE.search(re.sub(r'"[^"]*"', "", statement))
+            or _COMPARED.match(code.text, match.end())
             or len(set(map(_level, nearby))) >= _TABLE_LEVELS
         ):
             lead = _lead(code.text, match.start("level"), is_configuration)
             if not is_configuration and (previous.endswith(("(", "{")) or statement.lstrip().startswith(".")):
                 lead = previous + lead if _FOR_A_SESSION.search(previous) else lead
             lead += match[0]
+            if _OTHER_STORE.search(lead) and not _CASSANDRA.search(lead):
+                continue
             profile = _PROFILE.search(before)
             if profile and re.search(rf"EXEC_PROFILE_DEFAULT\s*:\s*{profile[1]}\b", code.text):
                 lead += " EXEC_PROFILE_DEFAULT"

@@ -187,7 +187,7 @@ class _ExpressionReader:
     def _operand_end(self, at: int) -> int:
         if self._kind(at) is CodeTokenKind.STRING:
             at += 1
-            while self._code(at) == "." and self._code(at + 1) in _STRING_METHODS:
+            while self._code(at) == "." and self._code(at + 1) in (*_STRING_METHODS, "join"):
                 at = self._closers.get(at + 2, at + 1) + 1
             return at
         if self._kind(at) is CodeTokenKind.WORD:
@@ -221,7 +221,8 @@ class _ExpressionReader:
 
     def _value(self, start: int, end: int, branch: int | None = None) -> str:
         if self._kind(start) is CodeTokenKind.STRING:
-            return self._tokens[start].text
+            is_separator = end > start + 2 and self._code(start + 2) == "join"  # as in `", ".join(marks)`
+            return HOLE if is_separator else self._tokens[start].text
         if end - start == 2 and self._kind(start + 1) is CodeTokenKind.STRING:  # as in `pack "text"`
             return self._tokens[start + 1].text
         if self._code(end - 1) == ")" and self._kind(end - 2) is CodeTokenKind.STRING:
@@ -290,6 +291,8 @@ class _ExpressionReader:
         return [self._code(at - 2), self._code(at)] if self._code(at - 1) in (".", "->", "::") else [self._code(at)]
 
     def _receiver(self, at: int) -> str:
+        if self._code(at - 1) in ("==", "!=", "===", "!=="):
+            return "equals"
         before = at - 1 - (self._code(at - 1) == "<<")
         if self._kind(before) is CodeTokenKind.WORD and self._code(before - 1) != "(":
             return self._code(before)

@@ -20,7 +20,7 @@ _VENDORED = frozenset({"__pycache__", "bower_components", "node_modules", "site-
 _BUILT = frozenset({"build", "dist", "obj", "out", "target"})
 _GENERATED = re.compile(r".*(?:[.-]min\.js|\.bundle\.js|\.pb\.\w+|_pb2\.py|-lock\.\w+)")
 _TEST = re.compile(
-    r"""(?:^|/) (?: (?:[Tt]ests?|spec|testdata|__tests__|src/(?:it|\w+Test)|[^/]+\.\w*Tests?)/
+    r"""(?:^|/) (?: (?:[Tt]ests?|spec|testdata|__tests__|src/(?:it|\w+Test)|[^/]+(?:\.\w*Tests?|[_-]tests))/
     | (?:test_[^/]+\.py | conftest\.py | [^/]+(?:[._](?:test|spec)|[a-z0-9](?:Tests?|IT)|_SUITE)\.\w+)$ )""",
     re.VERBOSE,
 )

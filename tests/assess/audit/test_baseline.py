@@ -54,3 +54,11 @@ def test_a_bad_baseline_is_refused(tmp_path, text, words):
     (tmp_path / "base").write_text(text)
     with pytest.raises(InputError, match=words):
         Baseline(tmp_path / "base")
+
+
+@pytest.mark.parametrize("name", ["schema.cql", "app.py"])
+def test_a_file_that_was_meant_to_be_audited_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="was not replaced"):
+        write_baseline(tmp_path / name, [])
+    assert (tmp_path / name).read_text() == "mine"

@@ -19,6 +19,10 @@ def files_with_findings(result):
         'x = "Truncate users"',
         'logger.debug("SELECT COUNT(*) FROM users")',
         'raise ValueError("TRUNCATE {}".format(name))',
+        'if q.startswith("TRUNCATE users") or q == "TRUNCATE users": pass',
+        'assert "TRUNCATE users" not in q',
+        'parser.add_argument("--wipe", help="TRUNCATE users")',
+        'div(className="truncate users")',
         'x = "SELECT COUNT(*) FROM a JOIN b ON a.k = b.k"',
         'x = "DELETE FROM a WHERE k IN (SELECT k FROM b)"',
         'x = "DELETE FROM a WHERE k IN ($1, $2)"',
@@ -38,6 +42,8 @@ def test_english_logs_and_sql_are_not_statements(audited, line):
         'q = "/* hint */ delete v from t where k in ?"',
         'q = f"update {table} set v = 1 where k in ?"',
         'q = "truncate users"',
+        'q = "DELETE FROM t WHERE k IN ({})".format(",".join(marks))',
+        'q = "DELETE FROM t WHERE k IN (" + ", ".join(marks) + ")"',
     ],
 )
 def test_a_statement_alone_in_its_file_is_not_passed_over(audited, code):
@@ -58,8 +64,9 @@ def test_a_file_that_names_no_database_goes_with_its_neighbours(audited):
     assert result.notes == ["Left out as SQL for another database: billing/queries.py, events/cache.py."]
 
 
-def test_in_a_file_with_two_databases_the_call_decides(audited):
-    code = 'import cassandra, psycopg\ncursor.execute("TRUNCATE a")\nsession.execute("TRUNCATE b")\n'
+@pytest.mark.parametrize("other", ["cursor", "pool"])
+def test_in_a_file_with_two_databases_the_call_decides(audited, other):
+    code = f'import cassandra, psycopg\n{other}.execute("TRUNCATE a")\nsession.execute("TRUNCATE b")\n'
     assert [finding.object for finding in audited({"a.py": code}).findings] == ["b"]
 
 
@@ -110,3 +117,8 @@ def test_in_a_project_with_two_databases_the_table_decides(audited):
 
 def test_cypher_is_not_cql(audited):
     assert audited({"a.cql": "CREATE INDEX ON :Person(name);\nMATCH (n:Person) RETURN n;"}).findings == []
+
+
+def test_a_folder_of_shared_tests_holds_no_blocker(audited):
+    (finding,) = audited({"persistence-tests/suite.py": WIPE}).findings
+    assert finding.severity == "warning"

@@ -30,6 +30,10 @@ import pytest
         ("A.java", 'config.withString(DefaultDriverOption.REQUEST_CONSISTENCY, "LOCAL_ONE");', "LOCAL_ONE"),
         ("a.py", "p = ExecutionProfile(consistency_level=ONE)\nprofiles = {EXEC_PROFILE_DEFAULT: p}", "ONE"),
         ("a.json", '{"Consistency": "Quorum"}', "QUORUM"),
+        ("a.clj", "(alia/execute session q {:consistency :quorum})", "QUORUM"),
+        ("a.erl", "f() -> #cql_query{consistency = quorum}.", "QUORUM"),
+        ("A.java", "s.setConsistencyLevel(given == null ? ConsistencyLevel.QUORUM : given);", "QUORUM"),
+        ("a.py", "level = given if given is not None else ConsistencyLevel.ALL", "ALL"),
     ],
 )
 def test_refused_levels(audited, name, line, level):
@@ -48,6 +52,9 @@ def test_refused_levels(audited, name, line, level):
         ("a.py", "s.serial_consistency_level = ConsistencyLevel.LOCAL_SERIAL"),
         ("a.py", "\n".join(f"x[{name!r}] = ConsistencyLevel.{name}" for name in ("ANY", "ONE", "TWO", "THREE", "ALL"))),
         ("a.go", "switch c {\ncase Any:\n\treturn gocql.Any\n}"),
+        ("a.py", "if level in (ConsistencyLevel.ALL, ConsistencyLevel.ANY): pass"),
+        ("a.py", "if ConsistencyLevel.ALL == level or level is not ConsistencyLevel.ANY: pass"),
+        ("a.yml", "cassandra:\n  port: 1\nconsul:\n  consistency: quorum\ninfluxdb:\n  write_consistency: any"),
         ("a.rs", '"all" => Consistency::All,'),
         ("a.yml", "cassandra:\n  read:\n    consistency: ONE"),
         ("a.yml", "cassandra:\n  port: 1\nkafka:\n  compression: lz4"),
