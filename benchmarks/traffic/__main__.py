@@ -80,7 +80,7 @@ def _write_logs(folder: Path, pattern: bytes, repeats: int, rate: float) -> None
         with (folder / f"node{node}" / "log.cq4").open("wb") as file:
             file.write(header(0))
             for repeat in range(repeats):
-                ms = START_MS + (repeat * _PATTERN + np.arange(_PATTERN)) * 1000 * _NODES / rate
+                ms = START_MS + node + (repeat * _PATTERN + np.arange(_PATTERN)) * 1000 * _NODES / rate
                 data[times] = ms.astype("<i8").view(np.uint8).reshape(-1, 8)
                 data[keys] = draw.integers(0, 256, keys.shape, np.uint8)
                 file.write(data)

@@ -43,7 +43,7 @@ class TableEstimate:
     buckets: int = 1  # the number of partitions over which `shard` spreads each one
     written_with_ttl: bool = False  # the application is known to write some of its rows USING TTL
     rates: TableRates = field(default_factory=TableRates)  # already in `workload`, where the user has stated none
-    is_resized: bool = False  # whether a transform changes the size of its rows, so that logged sizes do not hold
+    is_shrunk: bool = False  # whether a transform makes its rows smaller, so that logged sizes are only a bound
     multi_region: bool = False  # whether its sample was sized with the timestamps of a multi-Region table
 
     @property
@@ -103,12 +103,9 @@ class TableEstimate:
     @cached_property
     def write_units_per_write(self) -> Figure:
         """Real writes can be smaller or larger than the mean stored row, so measured ones come first."""
-        is_overruled = self.workload.row_bytes or (self.is_resized and self._measured)
-        return (
-            Figure(self.rates.units_per_write)
-            if self.rates.units_per_write and not is_overruled
-            else self.write_units_per_row
-        )
+        if not (logged := self.rates.units_per_write) or self.workload.row_bytes:
+            return self.write_units_per_row
+        return Figure(min(logged, self.write_units_per_row.value) if self.is_shrunk and self._measured else logged)
 
     @cached_property
     def read_units_per_read(self) -> Figure:
@@ -338,6 +335,7 @@ def _units(size: float | None, unit_bytes: int) -> Figure:
     return Figure(1, at_least=True) if size is None else Figure(ceil(size / unit_bytes))
 
 
+_SHRINKING = ("compress", "offload", "drop")
 _UNSTATED = TableWorkload()
 
 
@@ -356,7 +354,7 @@ class TableInputs:
         found = {table.full_name: self._without_plan(table) for table in others}
         for plan in sorted(plans, key=lambda plan: plan.base_table is not None):
             estimate = replace(self._without_plan(planned_table(plan)), mode=plan.mode, buckets=buckets_of(plan))
-            estimate = replace(estimate, is_resized=any(each.name != "shard" for each, _ in plan.transforms))
+            estimate = replace(estimate, is_shrunk=any(each.name in _SHRINKING for each, _ in plan.transforms))
             if plan.base_table:
                 base = found.get(plan.source.full_name) or self._without_plan(plan.source)
                 # Only the reads of a view can have been measured, since its writes are those of its table.

@@ -25,7 +25,7 @@ _FURTHEST_MS = 2 * 86_400_000  # from the requests around it; the log has no che
 
 @dataclass(frozen=True)
 class Unread:
-    """A part of a file that was not read. `is_harmless` marks the one request that a node was still writing."""
+    """A part of a file that was not read. `is_harmless` marks a copy, or a request that was still being written."""
 
     file: str
     offset: int
@@ -82,6 +82,7 @@ def read_file(path: Path, block_bytes: int, unread: list[Unread]) -> Iterator[Re
             if decoder.is_hungry:
                 piece, failure = _read(file, block_bytes)
                 final = bool(failure) or not piece
+        goes_on = decoder.has_ended and _holds_another_log(decoder.rest, file)
 
     loss, name = decoder.loss(), str(path)
     if not requests and (loss or not header):
@@ -93,10 +94,22 @@ def read_file(path: Path, block_bytes: int, unread: list[Unread]) -> Iterator[Re
         where = f"{counted(loss.places, 'place')} from byte {loss.first_at:,} on"
         end = ", and its end" if loss.to_the_end else ""
         unread.append(Unread(name, loss.first_at, f"it is damaged in {where}. The requests there{end} were not read."))
+    if goes_on:
+        reason = "it holds several logs, and only the first was read. Unpack it, or give each .cq4 file as it was."
+        unread.append(Unread(name, 0, reason))
     if misdated:
         unread.append(Unread(name, 0, f"{counted(misdated, 'request')} with a damaged time had to be left out."))
     if decoder.is_unfinished:
         unread.append(Unread(name, 0, "the node was still writing its last request, which was not read.", True))
+
+
+def _holds_another_log(data: bytes, file: BufferedIOBase) -> bool:
+    """Whether another header follows the end of a log, as in an archive or in files that `cat` has joined."""
+    while not _LAST_RECORD.search(data):
+        if not (piece := _read(file, 2**20)[0]):
+            return False
+        data = data[-_HEADER_BYTES:] + piece
+    return True
 
 
 def _opened(path: Path) -> BufferedIOBase:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from migrate.errors import InputError
 from migrate.querylog.files import HOW_TO_RECORD, Unread, find_files, read_file
 from migrate.querylog.requests import RequestBlock
 
-_PEEK_BYTES = 2**17
+_PEEK_BYTES, _OPENING_REQUESTS = 2**17, 20
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**20, 2**24
 _ALL_BLOCKS = 2**26  # shared among the files that are open together
 
@@ -23,13 +25,25 @@ class QueryLog:
         self._largest_block = largest_block
         self._spans: dict[int, tuple[int, int]] = {}  # the first and last time in each file
         self._starts: dict[int, int] = {}
-        for index, path in enumerate(self.files):
-            for block in read_file(path, _PEEK_BYTES, self.unread):
-                self._starts[index] = int(block.times.min())
-                break
+        self._peek()
         if not self._starts:
             reason = self.unread[0] if self.unread else f"{self.files[0]}: it holds no request yet."
             raise InputError(f"{reason} {HOW_TO_RECORD}")
+
+    def _peek(self) -> None:
+        """Find when each file starts. Of several copies of one, such as `a.cq4` and `a.cq4.gz`, one is kept."""
+        copies: dict[bytes, list[tuple[int, int]]] = {}
+        for index, path in enumerate(self.files):
+            for block in read_file(path, _PEEK_BYTES, self.unread):
+                copies.setdefault(_opening(block), []).append((index, int(block.times.min())))
+                break
+        for same in copies.values():
+            if same[1:]:  # A file may have grown between two copies.
+                same.sort(key=lambda each: -sum(map(len, read_file(self.files[each[0]], _LARGEST_BLOCK, []))))
+            (kept, start), *others = same
+            self._starts[kept] = start
+            reason = f"it is a copy of {self.files[kept]}, so it was left out."
+            self.unread += [Unread(str(self.files[index]), 0, reason, True) for index, _ in others]
 
     def blocks(self) -> Iterator[tuple[int, RequestBlock]]:
         """Yield each block after a time that the requests still to come, this block's too, do not precede.
@@ -56,3 +70,14 @@ class QueryLog:
         """How many nodes wrote the files. One node's files follow each other, so those that overlap are counted."""
         spans = self._spans.values()
         return max((sum(first <= (a + b) / 2 <= last for first, last in spans) for a, b in spans), default=0)
+
+    @property
+    def file_seconds(self) -> float:
+        """The time from each file's first request to its last, added up."""
+        return sum(last - first for first, last in self._spans.values()) / 1000
+
+
+def _opening(block: RequestBlock) -> bytes:
+    """Two nodes do not begin with the same requests in the same milliseconds, so this identifies a file."""
+    first = block.only(np.arange(len(block)) < _OPENING_REQUESTS)
+    return first.times.tobytes() + first.texts.hashes().tobytes() + first.values.hashes().tobytes()

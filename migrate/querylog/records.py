@@ -254,6 +254,11 @@ class RecordDecoder:
         """Whether the file ends in a record that the node was still writing."""
         return bool(self._state[_ENDED] == _UNFINISHED)
 
+    @property
+    def rest(self) -> bytes:
+        """What was given and not decoded."""
+        return self._pending
+
     def decode(self, piece: bytes, final: bool) -> RequestBlock:
         """Return the requests that this piece completes."""
         state, pending = self._state, self._pending + piece

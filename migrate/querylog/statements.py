@@ -14,6 +14,7 @@ from migrate.cql.cells import Cells
 from migrate.cql.kernels import Hashes, Ints
 from migrate.cql.schema import is_system_keyspace
 from migrate.querylog.literals import split_literals
+from migrate.querylog.own_reads import is_surely_our_own
 from migrate.querylog.requests import RequestBlock, text_of
 from migrate.rehearsal.protocol.replies import RefusalError
 from migrate.rehearsal.statements.parsed import ParsedStatement
@@ -22,7 +23,7 @@ from migrate.rehearsal.statements.refusals import outline
 Plan = TypeVar("Plan")
 
 _MOST_CACHED, _MOST_CACHED_CHARACTERS = 5_000, 2_000_000
-_SHOWN_MEMBERS = 6
+_SHOWN_MEMBERS, _SHAPE_CHARACTERS = 6, 4_000
 _VALUE = r"(?:\? ?: ?\?|\?|\(\?(?:, ?\?)*\))"
 _LIST_OF_VALUES = re.compile(rf"(\bIN ?\(|(?<![\w\"])\[|{{) ?{_VALUE}(?: ?, ?{_VALUE})*", re.IGNORECASE)
 _BEGIN_BATCH = re.compile(r"BEGIN (?:\w+ )?BATCH (?:USING TIMESTAMP \S+ )?|APPLY BATCH.*", re.IGNORECASE)
@@ -43,6 +44,13 @@ class LoggedStatement:
     def is_housekeeping(self) -> bool:
         """Whether it is USE, DESCRIBE or a read of a system table, which drivers send by themselves."""
         return bool(self.parsed and (self.parsed.reads_system_table or self._is(s.Use, s.Command)))
+
+    @property
+    def is_toolkits(self) -> bool:
+        """Whether it is one of the reads with which `assess`, `copy` and the other commands scan a table."""
+        return bool(
+            self.parsed and not self.is_housekeeping and is_surely_our_own(self.parsed.statement, self.keyspace)
+        )
 
     def is_in(self, keyspace: str) -> bool:
         """Whether it may concern the keyspace."""
@@ -117,13 +125,13 @@ def _read(text: str, template: str | None, keyspace: str | None) -> LoggedStatem
     has_literals = bool(parsed and isinstance(parsed.statement, s.Select | s.Write | s.BatchStatement))
     if not has_literals:
         parsed = _parsed(text, keyspace)
-    shape = parsed.outline if parsed else f"{outline(text, None)} ..."
+    shape = outline(parsed.cql, parsed.statement, most=None) if parsed else f"{outline(text, None)} ..."
     shape = (_LIST_OF_VALUES.sub(r"\1...", shape) if parsed and parsed.tables else shape).rstrip("; ")
     if parsed and isinstance(parsed.statement, s.BatchStatement):
         members = (each.strip("; ") for each in _NEXT_MEMBER.split(_BEGIN_BATCH.sub("", shape)))
-        # The outline of a long text is cut short, so its last member may be incomplete.
-        found = [each for each in members if each]
-        shape = batch_shape(parsed.statement.kind, found if len(found) == len(parsed.writes) else found[:-1] or found)
+        shape = batch_shape(parsed.statement.kind, [each for each in members if each])
+    if len(shape) > _SHAPE_CHARACTERS:
+        shape = f"{shape[:_SHAPE_CHARACTERS]} ..."
     return LoggedStatement(parsed.cql if parsed else text, keyspace, parsed, has_literals, shape)
 
 

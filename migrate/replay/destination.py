@@ -32,6 +32,8 @@ class Destination:
         statement = logged.parsed.statement if logged.parsed else None
         if logged.is_housekeeping:
             return "housekeeping"
+        if logged.is_toolkits:
+            return "the toolkit's own reads"
         if self.only_keyspace and not logged.is_in(self.only_keyspace):
             return "other keyspaces"
         if not isinstance(statement, s.Select | s.Write | s.BatchStatement | s.Truncate):

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from migrate.assess.traffic.summary import percent
+from migrate.assess.traffic.summary import UNDOCUMENTED, percent
 from migrate.keyspaces.rules import Finding, Severity, all_rules
 from migrate.plurals import counted
 from migrate.results.changes import Outlook
@@ -54,16 +54,23 @@ def application_verdict(
     summary = traffic.summary
     requests, share = summary.requests, summary.refused / summary.requests
     basis = f"That is from {traffic.extent}."
+    doubtful = list(_doubtful_changes(traffic))
     if summary.refused:
         logged = _logged_changes(traffic)
-        changes = [*logged, *(each for each in code if each.rule not in summary.refused_by_rule)]
+        changes = [*logged, *(each for each in code if each.rule not in summary.refused_by_rule), *doubtful]
         headline = f"The application will not run as it is: Keyspaces would refuse {percent(share, 1)} of its requests"
         detail = f"{basis} It needs {counted(len(changes), 'change')}."
         return ApplicationVerdict(False, headline, " ".join([detail, *_doubts(traffic)]), changes, share)
-    accepted = f"Keyspaces would accept all {traffic.extent}."
     if code:
-        detail = f"{accepted} Its code has other statements, which would be refused."
-        return ApplicationVerdict(False, "Parts of the application will not run as they are", detail, code, 0)
+        detail = f"No refusal was found in {traffic.extent}. Its code has other statements, which would be refused."
+        return ApplicationVerdict(
+            False, "Parts of the application will not run as they are", detail, code + doubtful, 0
+        )
+    if doubtful:
+        part = percent(summary.accepted_with(UNDOCUMENTED), requests)
+        headline = f"The application may not run: Keyspaces would probably refuse {part} of its requests"
+        detail = f"{basis} They use syntax that AWS does not document. Try them on Keyspaces, or change them."
+        return ApplicationVerdict(None, headline, " ".join([detail, *_doubts(traffic)]), doubtful, 0)
     if doubts := list(_doubts(traffic)):
         headline = "The application was seen only in part, so it is not known whether it will run"
         return ApplicationVerdict(
@@ -71,14 +78,21 @@ def application_verdict(
         )
     throttled = [each for each in findings if each.rule in ("hot-partition", "traffic-quota")]
     changes = [NeededChange(each.rule, each.object, each.message, each.fix) for each in throttled]
-    limits = "Whatever it did not do in that time is not covered."
+    details = [f"Keyspaces would accept all {traffic.extent}. Whatever it did not do in that time is not covered."]
+    if ranges := summary.accepted_with("range-delete"):
+        details.append(
+            f"Deletes of a range are {percent(ranges, requests)} of the requests. Each fails above 1,000 rows, which "
+            "a log does not show."
+        )
     if throttled:
+        if outlook.changes:
+            details.append(f"It must also be adapted to {counted(len(outlook.changes), 'changed table')}.")
         headline = "The application should run, but Keyspaces would slow its busiest requests"
     elif outlook.changes:
         headline = f"The application should run once it is adapted to {counted(len(outlook.changes), 'changed table')}"
     else:
         headline = f"The application should run: none of its {counted(requests, 'logged request')} would be refused"
-    return ApplicationVerdict(True, headline, f"{accepted} {limits}", changes, 0)
+    return ApplicationVerdict(True, headline, " ".join(details), changes, 0)
 
 
 def _without_traffic(code: list[NeededChange], statements: int, has_log: bool) -> ApplicationVerdict:
@@ -107,8 +121,20 @@ def _logged_changes(traffic: TrafficReport) -> Iterator[NeededChange]:
     """A rule's summary is the plainer wording, unless the rule has several causes to tell apart."""
     causes = Counter(each.problem.rule for each in traffic.causes)
     for cause in traffic.causes:
-        rule, _, _, message, fix, _ = cause.problem
+        rule, _, table, message, fix, _ = cause.problem
+        if table and table in fix:  # each such table is a cause of its own
+            message = f"{table}: {message}"
         yield NeededChange(rule, cause.share, all_rules()[rule].summary if causes[rule] == 1 else message, fix)
+
+
+def _doubtful_changes(traffic: TrafficReport) -> Iterator[NeededChange]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for use in traffic.summary.shapes:
+        for problem, count in use.problems.items():
+            if problem.rule == UNDOCUMENTED:
+                counts[problem.message, problem.fix] += count
+    for (message, fix), count in counts.most_common():
+        yield NeededChange(UNDOCUMENTED, percent(count, traffic.summary.requests), message, fix)
 
 
 def _code_changes(findings: Sequence[Finding]) -> Iterator[NeededChange]:

@@ -94,8 +94,10 @@ def audit(
 
 
 def _with_traffic(result: AuditResult, traffic: TrafficSummary) -> AuditResult:
+    nothing = [] if traffic.requests else ["The query log was not audited, because it has no request to check."]
     return replace(
         result,
+        errors=[*result.errors, *nothing],
         statements=result.statements + len(traffic.shapes),
         findings=sorted([*traffic.findings, *traffic.capacity_findings, *result.findings], key=_order),
         notes=[*result.notes, *traffic.rates.notes, *traffic.notes],

@@ -11,7 +11,7 @@ from pathlib import Path
 import uvloop
 
 from migrate.cluster import channel
-from migrate.cluster.inventory import inventory
+from migrate.cluster.inventory import inventory, table_ids
 from migrate.cluster.login import Prompt, find_login
 from migrate.cluster.pool import ConnectionPool
 from migrate.cluster.session import Session
@@ -63,6 +63,8 @@ def replay(
         source = endpoints[1] and stack.enter_context(Session(find_login(endpoints[1], "source", prompt), "source"))
         _check_scratch_exists(target, options.scratch_keyspace)
         schema = inventory(source, options.keyspace) if source else Schema()
+        if source and not options.scratch_keyspace:
+            _check_apart(target, source, schema)
         load_kernels()
         try:
             uvloop.run(_run(options, log, _pool(target), _pool(source) if source else None, schema, result, notify))
@@ -80,6 +82,19 @@ def _check_scratch_exists(target: Session, name: str | None) -> None:
     if name and not target.query("SELECT keyspace_name FROM system_schema.keyspaces WHERE keyspace_name = %s", [name]):
         raise InputError(
             f"The target has no keyspace {name}. `create` and `copy` with `--target-keyspace {name}` make and fill it."
+        )
+
+
+def _check_apart(target: Session, source: Session, schema: Schema) -> None:
+    """A rehearsal target shows the table ids of the cluster behind it."""
+    if target.capabilities.managed:
+        is_same = any(table_ids(target, name).items() & table_ids(source, name).items() for name in schema.keyspaces)
+    else:
+        is_same = bool({node.host_id for node in target.members} & {node.host_id for node in source.members})
+    if is_same:
+        raise InputError(
+            f"The target is the source itself: {target.endpoint} leads to the same tables, so nothing was sent. Name "
+            "another cluster, or give `rehearse` a --backend that is not the source."
         )
 
 

@@ -3,6 +3,7 @@ import pytest
 from migrate.assess.costs import MonthlyCost
 from migrate.assess.sampling.table_sample import BusyPartition, SizeSummary, TableSample
 from migrate.assess.table_estimate import TableEstimate
+from migrate.assess.traffic.rates import TableRates
 from migrate.assess.usage_findings import usage_findings
 from migrate.config.workload import TableWorkload
 from migrate.cql.catalog import parse_schema
@@ -42,6 +43,13 @@ def test_a_failed_condition_also_reads_the_row_where_rows_expire(tmp_path):
     schema = SHOP.replace("placed));", "placed)) WITH default_time_to_live = 60;")
     table = table_of(orders(tmp_path, schema, failed_conditional_writes_per_second=100), "shop.orders")
     assert table["read_units_per_second"] == 2_350
+
+
+@pytest.mark.parametrize(("is_shrunk", "logged", "units"), [(False, 9, 900), (True, 9, 500), (True, 1, 100)])
+def test_logged_sizes_hold_unless_a_transform_makes_the_rows_smaller(is_shrunk, logged, units):
+    sample = TableSample("t", row_bytes=SizeSummary(5_000, 5_000, 5_000, 5_000, 5_000, 0, ()), write_units_per_row=5)
+    workload, rates = TableWorkload(writes_per_second=100), TableRates(units_per_write=logged)
+    assert TableEstimate(TABLE, workload, sample, rates=rates, is_shrunk=is_shrunk).write_units.known == units
 
 
 def test_a_sample_prices_each_row_and_not_the_mean_row():

@@ -116,13 +116,28 @@ def test_the_files_of_several_nodes_are_read_in_the_order_of_time_and_each_only_
     for node in range(3):
         for hour in range(2):
             times = range(START_MS + hour * 1000, START_MS + hour * 1000 + 1000, 10)
-            write_log(tmp_path / f"node{node}" / f"{hour}.cq4", (record(each, ("USE a", ())) for each in times))
+            write_log(tmp_path / f"node{node}" / f"{hour}.cq4", (record(each, (f"USE a{node}", ())) for each in times))
     log = QueryLog([tmp_path, tmp_path / "node0" / "0.cq4"], largest_block=2_000)
     blocks = list(log.blocks())
     assert sum(len(block) for _, block in blocks) == 600
     assert [time for time, _ in blocks] == sorted(time for time, _ in blocks)
     assert all(block.times.min() >= time for time, block in blocks)
     assert log.nodes == 3
+
+
+def test_of_the_copies_of_one_file_only_the_longest_is_read(tmp_path):
+    entries = [record(START_MS + step, (f"SELECT * FROM t WHERE k = {step}", ())) for step in range(100)]
+    write_log(tmp_path / "earlier" / "a.cq4", entries[:60])
+    whole = write_log(tmp_path / "later" / "a.cq4", entries)
+    whole.with_suffix(".cq4.gz").write_bytes(gzip.compress(whole.read_bytes()))
+    requests, log = read(tmp_path)
+    assert (len(requests), log.nodes, [each.is_harmless for each in log.unread]) == (100, 1, [True, True])
+
+
+def test_logs_that_were_joined_into_one_file_are_not_taken_for_one(tmp_path):
+    (tmp_path / "all.cq4").write_bytes(recorded("4.1") + bytes(3 * 2**20) + recorded("5.0"))
+    (unread,) = read(tmp_path, largest_block=2**20)[1].unread
+    assert "holds several logs" in unread.reason and not unread.is_harmless
 
 
 @pytest.mark.parametrize(
@@ -153,6 +168,7 @@ def test_statements_that_differ_only_in_values_have_one_shape_that_shows_none(tm
     texts = [
         "SELECT a FROM t WHERE k IN (1, 2) AND c = 'secret'",
         "SELECT a FROM t WHERE k IN (3) AND c = $$secret$$ // secret\n",
+        f"SELECT a FROM t WHERE k IN {tuple(range(400))} AND c = 'secret'",
         "BEGIN BATCH UPDATE t SET s = {'secret'} WHERE k = 1; UPDATE t SET s = {'a', 'b'} WHERE k = 2; APPLY BATCH;",
         "CREATE ROLE secret WITH PASSWORD = 'secret'",
         "FROBNICATE secret",

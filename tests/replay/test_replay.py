@@ -61,6 +61,10 @@ def test_writes_go_only_to_the_rehearsal_target_and_reads_are_compared_with_the_
     refused = cli("replay", log, "--target", target.url, "--scratch-keyspace", keyspace)
     assert refused.code == 2 and "must contain `scratch`" in refused.stderr and value(target) == SECRET
 
+    for itself in (target.url, rehearse().url):
+        refused = cli("replay", log, "--target", itself, "--source", target.url)
+        assert refused.code == 2 and "is the source itself" in refused.stderr and value(target) == SECRET
+
     # The read of key 2 differs at first, and agrees at the second look.
     rehearsal = rehearse(table_write_units=1)
     ran = cli("replay", log, "--target", rehearsal.url, "--source", source.url, "--speed", "4", "--json")

@@ -8,6 +8,7 @@ import pytest
 from cassandra import InvalidRequest
 
 from migrate.steps.assess import AssessOptions, assess
+from migrate.steps.audit import audit
 from tests.querylog import application
 from tests.querylog.application import KEYSPACE, LOGS, SCHEMA, SECRET
 from tests.querylog.writer import START_MS, record, write_log
@@ -131,6 +132,42 @@ def test_the_application_is_said_to_run_only_if_all_its_requests_were_seen_and_c
     assert outcome([*good, of_view], schema=EVENTS + view)[0]
     tables = assessed(tmp_path, [*good, of_view], schema=EVENTS + view).to_json()
     assert tables["lookups"][0]["writes_per_second"] == 20 and tables["lookups"][0]["reads_per_second"] == 1
+
+
+def test_syntax_that_keyspaces_probably_refuses_leaves_the_verdict_open(tmp_path):
+    good = [record(START_MS + step, insert(step, 0)) for step in range(3)]
+    verdict = assessed(tmp_path, [*good, record(START_MS, ("SELECT DISTINCT k FROM ks.events", ()))]).application
+    assert verdict.will_run is None and "would probably refuse 25% of its requests" in verdict.headline
+    assert "in doubt" in (tmp_path / "out" / "report.html").read_text()
+
+    verdict = assessed(tmp_path, [*good, record(START_MS, ("DELETE FROM ks.events WHERE k = 1", ()))]).application
+    assert verdict.will_run and "Deletes of a range are 25%" in verdict.detail
+
+
+def test_the_toolkits_own_scans_are_not_taken_for_the_application(tmp_path):
+    scan = "SELECT k, c, v, WRITETIME(v), token(k) FROM ks.events WHERE token(k) > 1 AND token(k) <= 2"
+    own = [scan, "SELECT k FROM ks.events WHERE token(k) = 1"]
+    records = [record(START_MS, insert(1, 1)), *(record(START_MS, (each, ()), level="QUORUM") for each in own)]
+    found = assessed(tmp_path, records).to_json()
+    assert (found["application"]["will_run"], found["traffic"]["requests"]) == (True, 1)
+    assert "Left out: 2 logged reads in the form of this toolkit's own scans." in found["notes"]
+
+    others = ["SELECT token(k), v FROM ks.events", "SELECT token(k) FROM ks.events WHERE k = 1"]
+    records = [record(START_MS, (scan, ()), keyspace="ks"), *(record(START_MS, (each, ())) for each in others)]
+    assert assessed(tmp_path, records).to_json()["traffic"]["requests"] == 3
+
+
+def test_logs_of_nodes_that_cover_different_times_are_pointed_out(tmp_path):
+    for node in range(2):
+        times = range(START_MS + 25_000 * node, START_MS + 25_000 * node + 60_000, 500)
+        write_log(tmp_path / "logs" / f"{node}.cq4", (record(each, insert(node, 0)) for each in times))
+    notes = assessed(tmp_path, None, query_log=[tmp_path / "logs"]).to_json()["notes"]
+    assert any("each about 72% of the whole" in note for note in notes)
+
+
+def test_an_audit_of_a_log_with_nothing_to_check_does_not_pass(tmp_path):
+    log = write_log(tmp_path / "a.cq4", [record(START_MS, insert(1, 1))])
+    assert [audit([], keyspace=name, query_log=[log]).exit_code for name in ("ks", "typo")] == [0, 3]
 
 
 def test_a_live_cluster_needs_no_workload_file_and_a_stated_size_is_used(trip):

@@ -17,16 +17,14 @@ from migrate.cql.parser import parse_statement
 from migrate.cql.quoting import quote_text
 from migrate.cql.schema import is_system_keyspace
 from migrate.cql.syntax.lexer import CqlSyntaxError, CqlText
-from migrate.cql.terms import FunctionCall, Identifier
 from migrate.errors import IncompleteError
 from migrate.plurals import some_of
+from migrate.querylog.own_reads import is_our_own
 from migrate.wire.messages import ErrorCode
 
 _LIST = "SELECT * FROM system.prepared_statements"
 _NODES_AT_ONCE = 16
 _QUOTED_CHARACTERS = 200
-# How the reads that recover TTLs restrict the token. Scans by Spark and DSBulk use `>` with `<=`, and are audited.
-_TTL_RECOVERY_BOUNDS = (["="], [">=", "<="], [">", "<"])
 _VALUES = frozenset({"STRING", "UUID", "BLOB", "INTEGER", "FLOAT", "DURATION"})
 
 
@@ -103,27 +101,8 @@ def _application_statement(text: str, home: str, wanted: str | None) -> Iterator
     members = statement.statements if isinstance(statement, s.BatchStatement) else [statement]
     keyspaces = {table.keyspace or "" for each in members if (table := getattr(each, "table", None))}
     is_wanted = wanted in keyspaces if wanted else not all(map(is_system_keyspace, keyspaces))
-    if is_wanted and not _is_our_own(statement):
+    if is_wanted and not is_our_own(statement):
         yield PreparedQuery(statement, _quotation(text))
-
-
-def _is_our_own(statement: s.Statement) -> bool:
-    """Recognise the toolkit's own queries, which are no part of the application.
-
-    They are scans that select the token, reads that recover TTLs, tests of TTL(), and lists of the keys of one token.
-    """
-    if not isinstance(statement, s.Select):
-        return False
-    terms = [selector.term for selector in statement.selectors if not isinstance(selector.term, Identifier)]
-    functions = {term.name if isinstance(term, FunctionCall) else "" for term in terms}
-    token_operators = [part.operator for part in statement.where if part.is_token]
-    if statement.allow_filtering and statement.selectors and not terms and token_operators in _TTL_RECOVERY_BOUNDS:
-        return True
-    if statement.distinct:
-        return [(part.is_token, part.operator) for part in statement.where] == [(True, "=")]
-    if "token" in functions:
-        return functions <= {"token", "ttl", "writetime"}
-    return functions == {"ttl"} and len(statement.selectors) == 1 and not statement.where
 
 
 def _quotation(text: str) -> str:

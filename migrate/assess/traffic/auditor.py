@@ -25,6 +25,7 @@ from migrate.querylog.statements import StatementCache
 
 _MOST_SHAPES = 1_000  # and as many again that are refused
 _MOST_PROBLEMS = 2_000
+_LEAST_COVERED = 0.85
 _NUMBER = re.compile(r"\b\d[\d,]*")
 
 
@@ -53,13 +54,15 @@ class _TrafficAuditor:
         self._ttl_writes: set[QualifiedName] = set()
         self._unknown: set[str] = set()
         self._accepted_write_units = 0.0
-        self._housekeeping = self._unchecked = self._elsewhere = 0
+        self._housekeeping = self._unchecked = self._left_out = self._own_reads = 0
 
     def add(self, block: RequestBlock, not_before: int) -> None:
         checked = CheckedBlock(block, self._tables)
         for executions in self._statements.split(block):
             plan = executions.plan
             is_wanted = self._keyspace is None or plan.logged.is_in(self._keyspace)
+            if plan.logged.is_toolkits:
+                is_wanted, self._own_reads = False, self._own_reads + len(executions.members)
             checked.add(executions, is_wanted)
             if is_wanted:
                 self._ttl_writes.update(plan.ttl_writes)
@@ -102,7 +105,7 @@ class _TrafficAuditor:
         self._timeline.add(block.times[counts], *(each[counts] for each in amounts))
         self._accepted_write_units += float(checked.write_units[~refused].sum())
         self._housekeeping += int((checked.is_housekeeping & ~counts).sum())
-        self._elsewhere += int((~checked.is_housekeeping & ~counts & (block.member_counts > 0)).sum())
+        self._left_out += int((~checked.is_housekeeping & ~counts & (block.member_counts > 0)).sum())
         self._unchecked += int((checked.is_unchecked & ~refused).sum())
 
     def _first_like(self, problem: Problem) -> Problem:
@@ -125,7 +128,7 @@ class _TrafficAuditor:
         rates = self._tables.rates(seconds, scale)
         if rates:  # The log would show any request, so a table that is not in it had none.
             rates = {table.full_name: TableRates(0, 0) for table in self._target.schema.tables()} | rates
-        basis = self._basis(logged_nodes, nodes, seconds, timeline[0].second) if timeline else ()
+        basis = self._basis(log, nodes, seconds, timeline[0].second) if timeline else ()
         peak = max((each.requests[1] for each in timeline), default=None)
         return TrafficSummary(
             len(log.files),
@@ -145,7 +148,8 @@ class _TrafficAuditor:
             [*map(str, log.unread), *self._gaps()],
         )
 
-    def _basis(self, logged: int, nodes: int | None, seconds: float, start: int) -> Iterator[str]:
+    def _basis(self, log: QueryLog, nodes: int | None, seconds: float, start: int) -> Iterator[str]:
+        logged = log.nodes
         yield (
             f"Rates come from {duration(seconds)} of the query log of {counted(logged, 'node')}, from "
             f"{iso_time(start)}."
@@ -154,6 +158,11 @@ class _TrafficAuditor:
             yield "A node logs only the requests that it coordinates, so the rates leave out those of any other node."
         elif nodes > logged:
             yield f"They are scaled up to {nodes} nodes, as if each takes as many requests. Those of hot keys are not."
+        if logged > 1 and (covered := (log.file_seconds / logged + 1) / seconds) < _LEAST_COVERED:
+            yield (
+                f"The nodes' logs cover different times, each about {covered:.0%} of the whole, so the mean rates may "
+                "be too low. Give the files of a time when every node was logged."
+            )
 
     def _gaps(self) -> Iterator[str]:
         if self._unchecked:
@@ -164,8 +173,10 @@ class _TrafficAuditor:
                 f"{counted(self._unchecked, 'logged request')} could not be checked in full, and their units are "
                 f"rough. {cause}: {some_of(sorted(self._unknown), 5)}."
             )
-        if self._elsewhere:
-            yield f"Left out: {counted(self._elsewhere, 'logged request')} to keyspaces other than {self._keyspace}."
+        if self._own_reads:
+            yield f"Left out: {counted(self._own_reads, 'logged read')} in the form of this toolkit's own scans."
+        if elsewhere := self._left_out - self._own_reads:
+            yield f"Left out: {counted(elsewhere, 'logged request')} to keyspaces other than {self._keyspace}."
 
     def _capacity_findings(self, rates: dict[str, TableRates], scale: float) -> Iterator[Finding]:
         context, peaks = Context(self._target.schema, self._target.quotas), self._tables.peak_units(scale)

@@ -84,7 +84,9 @@ def problem_of(finding: Finding, table: str | None) -> Problem:
 
 
 def refusal_of(violation: Violation, table: str | None) -> Problem:
-    message = f"{violation.message[0].upper()}{violation.message[1:].removesuffix('.')}."
+    message = violation.message.removesuffix(".") + "."
+    if message.split()[1:2] != ["holds"]:  # that kind begins with a column's name
+        message = message[0].upper() + message[1:]
     return Problem(violation.rule, Severity.BLOCKER, table, message, violation.fix, True)
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from migrate.querylog.files import Unread
 
 OTHER_SHAPES = "(other statements)"
+UNDOCUMENTED = "undocumented-syntax"  # the rehearsal target lets it pass, and Keyspaces probably does not
 
 
 class Problem(NamedTuple):
@@ -40,6 +41,12 @@ class ShapeUse:
     write_units: float = 0
     read_units: float = 0  # the least: the log does not show how many rows a read found
     problems: Counter[Problem] = field(default_factory=Counter)
+
+    @property
+    def outcome(self) -> str:
+        if self.refused:
+            return "refused" if self.refused == self.requests else "some fail"
+        return "in doubt" if any(each.rule == UNDOCUMENTED for each in self.problems) else "accepted"
 
 
 class HotKey(NamedTuple):
@@ -88,6 +95,14 @@ class TrafficSummary:
     @property
     def is_damaged(self) -> bool:
         return any(not each.is_harmless for each in self.unread)
+
+    def accepted_with(self, rule: str) -> int:
+        """Return how many requests have a warning of this rule, in the statements that are never refused."""
+        return sum(
+            max((count for problem, count in each.problems.items() if problem.rule == rule), default=0)
+            for each in self.shapes
+            if not each.refused
+        )
 
     def per_second(self, total: float) -> float:
         return total * self.scale / self.rates.seconds

@@ -45,12 +45,12 @@ class RefusalLog:
         return {"refused": [dict(entry) for entry in self._entries.values()], "doubtful": doubts}
 
 
-def outline(cql: str, statement: Statement | None) -> str:
-    """Returns the statement's text with `?` in place of each literal.
+def outline(cql: str, statement: Statement | None, most: int | None = _MAX_LEXEMES) -> str:
+    """Returns the first `most` words and symbols of the statement, with `?` in place of each literal.
 
     A statement that could not be parsed, or that may hold a password, is shown by its first word alone.
     """
-    length = 1 if statement is None or isinstance(statement, AccessControl | Command) else _MAX_LEXEMES
+    length = 1 if statement is None or isinstance(statement, AccessControl | Command) else most
     kept = (
         ("WORD", "SYMBOL", "QUOTED", "INTEGER") if isinstance(statement, SchemaChange) else ("WORD", "SYMBOL", "QUOTED")
     )

@@ -9,7 +9,7 @@ from migrate.keyspaces.usage import OversizeCause, OversizedRows
 RULE = Rule(
     "oversized-row",
     Severity.BLOCKER,
-    "Some rows are too large to copy. A row can take 1 MB, a partition key 2,048 bytes and a clustering key 850.",
+    "Some rows are too large for Keyspaces. A row can take 1 MB, a partition key 2,048 bytes and a clustering key 850.",
     page="quotas",
     checked="2026-06-02",
 )
