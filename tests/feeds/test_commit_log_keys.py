@@ -9,7 +9,7 @@ from tests.feeds.second_opinion import kept_segments, read_with_cassandra
 from tests.support.commit_logs import follow_section
 
 
-@pytest.fixture(params=["source", "source41", "source311"])
+@pytest.fixture(params=["source_without_drops", "source41", "source311"])
 def node(request, keyspace_name):
     node = request.getfixturevalue(request.param)
     node.create_keyspace(keyspace_name)
@@ -123,3 +123,14 @@ def test_compact_tables_views_and_a_table_that_is_created_again(source311, keysp
         assert {gap.tables for gap in drain(feed).gaps} == {frozenset({"flat"})}
         run("INSERT INTO $flat (a, v) VALUES (2, 'x')")
         assert drain(feed).tables == {"flat": TableChanges(rows={key(2)})}
+
+
+@pytest.mark.long
+def test_dropping_another_keyspace_is_no_gap(source, keyspace, tmp_path):
+    source.session.execute(f"CREATE TABLE {keyspace}.t (k int PRIMARY KEY)")
+    source.create_keyspace(other := f"{keyspace}_other")
+    for table in range(20):
+        source.session.execute(f"CREATE TABLE {other}.t{table} (k int PRIMARY KEY)")
+    with following(source, keyspace, ["t"], follow_section(tmp_path, source)) as feed:
+        source.session.execute(f"DROP KEYSPACE {other}")
+        assert drain(feed).gaps == []

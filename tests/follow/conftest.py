@@ -17,5 +17,5 @@ def following_from(trip_from):
 
 
 @pytest.fixture
-def following(following_from, source):
-    return following_from(source)
+def following(following_from, source_without_drops):
+    return following_from(source_without_drops)

@@ -66,8 +66,9 @@ def assert_transformed_alike(trip):
     assert dict(ttls[1]) == {k: ttl and pytest.approx(ttl, abs=10) for k, ttl in ttls[0]}
 
 
-def test_every_kind_of_write_arrives_through_a_kill_a_cut_over_and_a_rollback(following_from, any_source):
-    following = following_from(any_source)
+@pytest.mark.parametrize("node", ["source_without_drops", "source41", "source311"])
+def test_every_kind_of_write_arrives_through_a_kill_a_cut_over_and_a_rollback(following_from, request, node):
+    following = following_from(request.getfixturevalue(node))
     trip, random = following.trip, Random(0)
     trip.given(SCHEMA)
     trip.playbook(tables=TRANSFORMS, unknown_ttl="none")

@@ -89,6 +89,8 @@ _SPECS = {
     "target": NodeSpec(heap="2g"),  # also the rehearsal target's backend
     "source41": NodeSpec("4.1"),
     "source311": NodeSpec("3.11", partitioner=RANDOM),
+    # Each dropped table ends a segment of the commit log, which a reader that is starting or short of CPU can miss.
+    "source_without_drops": NodeSpec(),
 }
 
 
@@ -127,13 +129,14 @@ def _node_fixture(name):
                 node = stack.enter_context(started(_shared_node(name)))
             session = stack.enter_context(driver_session(node, max_schema_agreement_wait=0))  # it has no peers
             cassandra = Cassandra(node.host, node.port, session)
-            nodes_in_use.append(cassandra)
+            if name != "source_without_drops":
+                nodes_in_use.append(cassandra)
             yield cassandra
 
     return fixture
 
 
-source, target, source41, source311 = map(_node_fixture, _SPECS)
+source, target, source41, source311, source_without_drops = map(_node_fixture, _SPECS)
 
 
 @pytest.fixture(scope="session")

@@ -186,6 +186,8 @@ class CommitLog:
         self.all_open = False
         self._listed_at = -float("inf")
         self._was_late = False
+        # Dropping a keyspace makes Cassandra replace its segment once for each table, within milliseconds.
+        self.events = FolderEvents([folder])
         try:
             if saved:
                 self._resume(saved["positions"])
@@ -204,10 +206,12 @@ class CommitLog:
         return {"newest": self.newest, "positions": {each.name: each.position for each in self.segments}}
 
     def close(self) -> None:
+        self.events.close()
         while self.segments:
             os.close(self.segments.pop().file)
 
     def open_new_segments(self) -> None:
+        self.events.read()
         watched, self._listed_at = time.monotonic() - self._listed_at < 3 and self.all_open, time.monotonic()
         self.all_open = False
         for number, name in self._listing():
@@ -349,6 +353,11 @@ class FolderEvents:
             self._folders[library.inotify_add_watch(self._file, os.fsencode(folder), mask)] = folder
         if -1 in self._folders:
             self.close()
+
+    @property
+    def files(self) -> List[int]:
+        """What `select` can wait on for the next event."""
+        return [self._file] if self._file >= 0 else []
 
     def read(self) -> Optional[List[Tuple[str, str, int]]]:
         """Return the folder, name and kind of each event, or None if some may have been missed."""
@@ -688,6 +697,7 @@ class Reader:
             sstables.look()
         except (Refusal, OSError) as error:
             if self._log:
+                self._log.events.read()
                 self._log.release_deleted()
             if self._follower and self._follower.offset is not None:  # otherwise its request may put this right
                 self._refuse(error)
@@ -758,13 +768,12 @@ class Reader:
     def _listen(self, listener: socket.socket, seconds: float) -> None:
         follower = self._follower
         connections = [follower.socket] if follower else []
-        readable = select.select(
-            [listener, *connections], connections if follower and follower.unsent else [], [], seconds
-        )[0]
+        awaited: List[Any] = [listener, *connections, *(self._log.events.files if self._log else [])]
+        readable = select.select(awaited, connections if follower and follower.unsent else [], [], seconds)[0]
         if listener in readable:
             self._hang_up()  # a follower comes back before its earlier link is known to be dead
             self._follower, self._heard_at = Follower(listener.accept()[0]), time.monotonic()
-        elif follower and readable:
+        elif follower and follower.socket in readable:
             self._heard_at = time.monotonic()
             try:
                 for message in follower.receive():
