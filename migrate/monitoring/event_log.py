@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ class EventLog:
                 for older, newer in zip(paths[:0:-1], paths[-2::-1], strict=True):
                     with suppress(FileNotFoundError):
                         newer.replace(older)
-            with self._path.open("a+b") as file:
+            with open(self._path, "a+b", opener=partial(os.open, mode=0o600)) as file:
                 size = file.tell()
                 was_cut_short = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write(b"\n" + text if was_cut_short else text)

@@ -140,6 +140,8 @@ class Connection(asyncio.Protocol):
         """Prepare the statement on this connection, once however many callers ask."""
         if cql not in self._prepared:
             self._prepared[cql] = asyncio.ensure_future(self._prepare(cql))
+            # Its callers may all have been cancelled, and asyncio would then print its error.
+            self._prepared[cql].add_done_callback(lambda task: task.cancelled() or task.exception())
         task = self._prepared[cql]
         return task.result() if task.done() else await asyncio.shield(task)
 
