@@ -78,7 +78,8 @@ def test_the_latency_is_that_which_the_node_reports_for_the_applications_reads(s
         with closing(ConnectionPool(cluster_info, 0)) as pool:
             latency = ReadLatency(pool)
             await latency.measure()
-            source.session.execute(f"SELECT * FROM {keyspace}.t WHERE k = 1")
+            for _ in range(100):  # The node's histogram forgets a single read within moments.
+                source.session.execute(f"SELECT * FROM {keyspace}.t WHERE k = 1")
             return await latency.measure()
 
     with connect(source.url) as session:

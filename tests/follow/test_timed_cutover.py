@@ -81,6 +81,7 @@ def test_without_follow_every_row_is_compared_in_the_freeze_until_the_deadline(t
     trip("copy")
     following.hooks(freeze="touch frozen; sleep 600")
     predicted = following.cutover(within=1, code=1)["predicted_freeze_seconds"]
+    following.hooks_run()  # A fast machine predicts under a second, and has then frozen already.
     late = following.cutover(within=3 * predicted + 2, code=1)
     assert "deadline" in late["obstacles"][0] and following.hooks_run() == ["freeze", "unfreeze"]
     trip.given("INSERT INTO ks.a (k, v) VALUES (5, 5)")

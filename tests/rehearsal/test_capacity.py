@@ -40,7 +40,9 @@ def test_expiring_cells_and_collections_carry_their_overhead(rehearse, create):
     table = create("k int PRIMARY KEY, s set<text>, m map<int, text>", "WITH default_time_to_live = 60")
     insert = rehearsal.session.prepare(f"INSERT INTO {table} (k, s) VALUES (1, ?) USING TTL ?")
     words = {f"w{n:03}" for n in range(100)}  # 512 bytes with the key, and 1,735 once they expire
-    assert [cost(rehearsal, insert, [words, ttl]) for ttl in (0, 5, UNSET_VALUE)] == [1, 2, 2]
+    assert [cost(rehearsal, insert, [words, ttl]) for ttl in (0, 5, UNSET_VALUE)] == [2, 2, 2]  # 0 is billed too
+    lasting = create("k int PRIMARY KEY, s set<text>")
+    assert cost(rehearsal, f"INSERT INTO {lasting} (k, s) VALUES (1, %s)", [words]) == 1
     assert cost(rehearsal, f"UPDATE {table} SET s = s + %s WHERE k = 1", [words]) == 2
     assert cost(rehearsal, f"UPDATE {table} SET m[1] = %s, m[2] = %s WHERE k = 1", ["x" * 1100] * 2) == 3
 

@@ -54,7 +54,7 @@ def test_too_few_replicas_for_a_quorum(source, target, shop, tmp_path):
     source.session.execute(f"ALTER KEYSPACE {shop} WITH replication = {replication}")
     code, checks = results(tmp_path, source=source.url, target=target.url, keyspace=shop)
     assert (code, checks["source", "reads"].status) == (1, "failed")
-    assert "needs 2 of 3 replicas" in checks["source", "replication"].detail
+    assert "needs 2 of the 3 replicas" in checks["source", "replication"].detail
 
 
 @pytest.mark.parametrize(("mode", "status"), [("freeze", "warning"), ("dual_writes", "failed")])

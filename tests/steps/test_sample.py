@@ -6,7 +6,6 @@ import stat
 import time
 from collections import Counter
 from decimal import Decimal
-from functools import partial
 
 import duckdb
 import pyarrow.parquet as pq
@@ -296,13 +295,17 @@ def test_passing_faults_change_nothing_and_an_unread_range_is_never_a_result(cli
     before = found.file.read_bytes()
 
     shaky.faults.set(None)
-    as_token = partial(int.from_bytes, signed=True)
-    shaky.faults.fail_reads = lambda values: len(values) == 2 and as_token(values[0]) < 2**59 <= as_token(values[1])
+
+    def overlaps_the_bad_tokens(values):
+        tokens = [int.from_bytes(each, signed=True) for each in values if len(each) == 8]
+        return bool(tokens) and tokens[0] < 2**60 and tokens[-1] >= 2**59
+
+    shaky.faults.fail_reads = overlaps_the_bad_tokens
     (cli.folder / "book.yaml").write_text(f"source: {shaky.url}\nkeyspace: {keyspace}\nretry_seconds: 0.5\n")
     for flags in (["--full"], ["--rows", 300]):
         result = cli("sample", "book.yaml", "--dir", ".", "--json", *flags)
         assert (result.code, result.json["tables"][0]["rows"]) == (3, None)
-        assert f"Cannot read {keyspace}.t on the source" in result.stderr
+        assert f"In {keyspace}.t on the source, cannot read" in result.stderr
     assert found.file.read_bytes() == before
 
 
