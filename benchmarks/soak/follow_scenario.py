@@ -76,7 +76,8 @@ def _import_and_repair(followed: FollowedMigration) -> None:
     Writer(session, scratch).in_batches(rows, counters=False)
     soak.nodetool("flush", scratch)
     (files,) = (soak.source.folder / "data" / "data" / scratch).iterdir()
-    soak.nodetool("import", soak.keyspace, PLAIN.name, shutil.copytree(files, soak.scratch / "import"))
+    folder = soak.scratch / soak.keyspace / PLAIN.name  # Cassandra skips files in a folder of any other name.
+    soak.nodetool("import", soak.keyspace, PLAIN.name, shutil.copytree(files, folder))
     soak.nodetool("repair", "--full", soak.keyspace)
 
 

@@ -3,11 +3,11 @@
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from subprocess import DEVNULL
 
 from migrate.rehearsal.local import LocalNode, NodeSpec, local_node
 from migrate.rehearsal.local.java import fetch_jars, find_java
@@ -26,7 +26,7 @@ def with_nodetool(spec: NodeSpec) -> tuple[tuple[str, ...], Callable[..., None]]
         jars = os.pathsep.join(map(str, fetch_jars(spec.release.coordinates)))
         options = ["-Xmx128m", "-XX:TieredStopAtLevel=1", f"-Duser.home={node.folder}", *_EXPORTS]
         command = [java, *options, "org.apache.cassandra.tools.NodeTool", "-h", node.host, "-p", port, *arguments]
-        subprocess.run(list(map(str, command)), check=True, env=os.environ | {"CLASSPATH": jars}, stdout=sys.stderr)
+        subprocess.run(list(map(str, command)), check=True, env=os.environ | {"CLASSPATH": jars}, stdout=DEVNULL)
 
     return (f"-Dcassandra.jmx.local.port={port}", "-Dorg.apache.cassandra.disable_mbean_registration=false"), nodetool
 

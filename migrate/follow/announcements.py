@@ -27,6 +27,7 @@ class Announcer:
         self._events, self._playbook = events, playbook
         self._held_by: Counter[str] = Counter()  # what the follower has been seen to wait for while it was behind
         self._fewest_pending: int | None = None  # during that time
+        self._behind_since: float | None = None
 
     def gap(self, tables: list[str], cause: str) -> None:
         self._events.notice(f"{cause} A scan of {some_of(tables, 10)} will find what was missed.", cause="gap")
@@ -69,12 +70,14 @@ class Announcer:
         pending = sum(each.pending for each in working)
         if lag < MOST_LAG_SECONDS / 2:
             self._held_by.clear()
-            self._fewest_pending = None
+            self._fewest_pending = self._behind_since = None
             self._events.recovered("behind", "The other side has caught up.")
             return
         self._held_by.update(held_by)
         self._fewest_pending = min(pending, self._fewest_pending or pending)
-        if lag > MOST_LAG_SECONDS and pending > 1.1 * self._fewest_pending:
+        self._behind_since = self._behind_since or progress.at
+        has_lasted = progress.at - self._behind_since > MOST_LAG_SECONDS / 2  # A new start is behind for a moment.
+        if has_lasted and lag > MOST_LAG_SECONDS and pending > 1.1 * self._fewest_pending:
             limit = next((why for why, _ in self._held_by.most_common() if why in _REMEDIES), "")
             self._events.stalled(
                 "behind",
