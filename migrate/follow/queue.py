@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum, IntFlag
-from itertools import chain, islice, takewhile
+from itertools import chain, islice, repeat, takewhile
 from typing import NamedTuple
 
 from migrate import clock
@@ -165,10 +165,9 @@ class ChangeQueue:
 
     def entries(self) -> Iterator[Entry]:
         """Yield all that a later run needs in order to go on from here."""
-        for item, cause in chain(self._to_write.items(), self._writing.items()):
-            yield Entry(item, Stage.WRITE, cause)
-        for item in chain(self._to_check, self._checking):
-            yield Entry(item, Stage.CHECK)
+        for causes in (self._to_write, self._writing):
+            yield from map(Entry, causes, repeat(Stage.WRITE), causes.values())
+        yield from map(Entry, chain(self._to_check, self._checking), repeat(Stage.CHECK))
         for item in chain(self.rejected, self.unresolved, self.conflicts):
             yield Entry(item, Stage.WRITE, Cause.DIFFERS)
 

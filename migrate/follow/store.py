@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from migrate.feeds.api import Bound, Position, Slice
@@ -179,9 +180,9 @@ def _as_tables(by_queue: QueueEntries) -> list[pa.Table]:
     for (name, static), entries in by_queue.items():
         if entries:
             items, stages, causes = zip(*entries, strict=True)
-            keys = [item.partition if isinstance(item, Slice) else item for item in items]
-            ends = [[item.start, item.end] if isinstance(item, Slice) else None for item in items]
-            tables.append(
-                pa.table([[name] * len(keys), [static] * len(keys), stages, causes, keys, ends], schema=_SCHEMA)
-            )
+            keys = [item if isinstance(item, bytes) else item.partition for item in items]
+            ends = [None if isinstance(item, bytes) else [item.start, item.end] for item in items]
+            same = [pa.repeat(each, len(keys)) for each in (name, static)]
+            numbers = [np.frombuffer(bytes(each), np.int8) for each in (stages, causes)]
+            tables.append(pa.table([*same, *numbers, keys, ends], schema=_SCHEMA))
     return tables

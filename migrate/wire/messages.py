@@ -1,5 +1,6 @@
 """Encodes the bodies of the requests that we send, and parses the bodies of the replies."""
 
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from migrate.wire.frames import BodyReader, Consistency, Frame, MalformedError, 
 VALUES, SKIP_METADATA, PAGE_SIZE, PAGING_STATE, NOW_IN_SECONDS = 0x01, 0x02, 0x04, 0x08, 0x100
 _GLOBAL_TABLE, _MORE_PAGES, _NO_METADATA, _METADATA_CHANGED = 0x01, 0x02, 0x04, 0x08
 _DEEPEST_TYPE = 200
+_LAST_PAGE = struct.Struct(">iiii")  # without metadata: the kind of result, flags, columns and rows
 
 # The most rows that we ask for in one page. The engine's largest grant, and the write units that a worker may have in
 # flight, are derived from it.
@@ -95,7 +97,7 @@ class Prepared:
     metadata_id: bytes | None  # from protocol v5 on
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Rows:
     """One page of a result. Only a missing `paging_state` means that it is the last: a page may be empty."""
 
@@ -130,6 +132,9 @@ class ReadRequest:
     consistency: Consistency = Consistency.LOCAL_QUORUM
     as_of: int | None = None
     most_bytes: float = inf  # a larger page is dropped, and raises PageTooLargeError
+
+
+_RESULT, _ROWS = int(Opcode.RESULT), int(ResultKind.ROWS)  # plain numbers are many times faster
 
 
 def prepare_body(cql: str, version: int) -> bytes:
@@ -199,6 +204,11 @@ def parse_marker_types(frame: Frame) -> list[int]:
 
 
 def parse_rows(frame: Frame) -> Rows:
+    # Every read by key has such a reply, so it is worth a shorter way.
+    if not frame.flags and frame.opcode == _RESULT and len(frame.body) >= _LAST_PAGE.size:
+        kind, flags, width, count = _LAST_PAGE.unpack_from(frame.body)
+        if kind == _ROWS and flags & ~_GLOBAL_TABLE == _NO_METADATA and width > 0 and count >= 0:
+            return Rows(memoryview(frame.body)[_LAST_PAGE.size :], count, width, None)
     reader = _open_result(frame, ResultKind.ROWS)
     flags, width = reader.integer(), reader.integer()
     if width < 1:
