@@ -119,9 +119,14 @@ class Worker:
         return PAGE_ROW_LIMIT.get()
 
     @property
+    def outage(self) -> str | None:
+        """What is wrong with either cluster at this moment, if anything. The words name no row."""
+        return next(filter(None, (pool.outage for pool in self._pools.values())), None)
+
+    @property
     def reasons_to_wait(self) -> Counter[str]:
         """`waits`, except during an outage. Then the units that wait for a turn are only queued behind it."""
-        outage = next(filter(None, (pool.outage for pool in self._pools.values())), None)
+        outage = self.outage
         return Counter({outage: _OUTAGE_WEIGHT * max(self.waits.total(), 1)}) if outage else +self.waits
 
     def pool(self, cluster_info: ClusterInfo) -> ConnectionPool:

@@ -28,11 +28,13 @@ class Announcer:
         self._held_by: Counter[str] = Counter()  # what the follower has been seen to wait for while it was behind
         self._fewest_pending: int | None = None  # during that time
         self._behind_since: float | None = None
+        self._outage: str | None = None  # what has been seen since the oldest waiting change was `_written_until`
+        self._written_until = 0.0
 
     def gap(self, tables: list[str], cause: str) -> None:
         self._events.notice(f"{cause} A scan of {some_of(tables, 10)} will find what was missed.", cause="gap")
 
-    def update(self, progress: FollowProgress, held_by: str | None, waits: Counter[str]) -> None:
+    def update(self, progress: FollowProgress, held_by: str | None, waits: Counter[str], outage: str | None) -> None:
         events, status = self._events, progress.status()
         events.set_gauges(
             ready=status.ready,
@@ -52,7 +54,7 @@ class Announcer:
             events.stalled("feed", "Changes are not being read.", detail=" ".join(progress.feed_problems))
         elif not progress.feed_problems:
             events.recovered("feed", "Changes are being read again.")
-        self._update_lag(progress, [held_by] if held_by else list(waits))
+        self._update_lag(progress, [held_by] if held_by else list(waits), outage)
         if status.ready:
             rejected = sum(len(table.rejected) for table in progress.tables)
             but = f", apart from {counted(rejected, 'rejected row')}" if rejected else ""
@@ -63,11 +65,20 @@ class Announcer:
                 f"freeze should take about {status.predicted_freeze_seconds} s."
             )
 
-    def _update_lag(self, progress: FollowProgress, held_by: list[str]) -> None:
-        """Say so when the working tables are behind, and their waiting keys are not becoming fewer."""
+    def _update_lag(self, progress: FollowProgress, held_by: list[str], outage: str | None) -> None:
+        """Say so when the working tables are behind, through an outage or because their waiting keys keep growing."""
         working = [each for each in progress.tables if not (each.idle_because or each.error)]
-        lag = progress.complete_until - min((each.written_until for each in working), default=progress.complete_until)
-        pending = sum(each.pending for each in working)
+        written_until = min((each.written_until for each in working), default=progress.complete_until)
+        lag, pending = progress.complete_until - written_until, sum(each.pending for each in working)
+        # An outage shows only now and then among timeouts, so it counts until the oldest change has been written.
+        self._outage = outage or (self._outage if written_until == self._written_until else None)
+        self._written_until = written_until
+        if self._outage and lag > MOST_LAG_SECONDS:
+            self._fewest_pending = self._behind_since = None
+            self._events.stalled("outage", f"Changes are waiting, because of {self._outage}. `follow` keeps trying.")
+            return
+        if not self._outage:
+            self._events.recovered("outage", "`follow` is going on.")
         if lag < MOST_LAG_SECONDS / 2:
             self._held_by.clear()
             self._fewest_pending = self._behind_since = None

@@ -105,6 +105,7 @@ class Follower:
         self._loops: dict[str, list[QueueLoops]] = defaultdict(list)
         self._outputs: dict[tuple[str, str], list[pa.Table]] = defaultdict(list)
         self._loaded: list[Path] = []
+        self._resumed_from: dict[str, float] = {}  # by table, a time before which no change is left to be reported
         self._used: Counts = Counter()
         self._saving, self._stopping = asyncio.Lock(), asyncio.Event()
         self._started: Future[asyncio.AbstractEventLoop] = Future()
@@ -263,6 +264,7 @@ class Follower:
                     record.doubtful |= table.permit is not None and not self.direction.backwards
                 since = (record.carried_back_as_of if self.direction.backwards else record.current_as_of) or 0
                 table.backlog.extend(self.store.backlog(name, since := since or table.followed.since))
+                self._resumed_from[name] = since
                 for static, queue in table.queues.items():
                     queue.add_entries(pending.get((name, static), []) if is_resumed else [], since)
                     if table.permit:
@@ -294,10 +296,15 @@ class Follower:
     def _add_changes(self, changes: Changes) -> None:
         for table in self.tables.values():
             if own := changes.tables.get(table.listens_to):
-                table.add(own, self._complete_until or table.followed.since)
+                table.add(own, self._complete_until or self._resumed_from[table.name])
         for gap in changes.gaps:
             names = [each.name for each in self.tables.values() if gap.tables is None or each.listens_to in gap.tables]
-            self._add_gap(names, gap.cause)
+            # A table that is new to the readers begins with a gap of its own, which its first scan covers anyway.
+            if gap.tables is not None and all(self.tables[name].awaits_first_scan for name in names):
+                for name in names:
+                    self.tables[name].add_gap(None)
+            else:
+                self._add_gap(names, gap.cause)
         self._position, self._feed_problems = changes.position, changes.problems
         self._complete_until = max(self._complete_until, changes.complete_until)
         if not changes.problems:
@@ -364,7 +371,9 @@ class Follower:
         coordinator.limits.set_source_limits(control)
         coordinator.limits.set_paused(control.paused)
         if not self._stopping.is_set():
-            self._announcer.update(self._progress(self.tables), coordinator.limits.held_by, +worker.waits)
+            self._announcer.update(
+                self._progress(self.tables), coordinator.limits.held_by, +worker.waits, worker.outage
+            )
 
     async def _watch_latency(self, coordinator: Coordinator) -> None:
         if coordinator.limits.has_latency_limit and self.tables:

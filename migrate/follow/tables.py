@@ -75,6 +75,11 @@ class FollowedTable:
     def on_disk(self) -> int:
         return sum(file.keys for file in self.backlog)
 
+    @property
+    def awaits_first_scan(self) -> bool:
+        """Whether it has not been scanned, and cannot be until the follower is set up again, as after its copy."""
+        return self.permit is None and self.followed.verified_at is None
+
     def add(self, changes: TableChanges, since: float) -> None:
         """Queue what a feed has reported. None of it was done before `since`."""
         self.noticed_at = clock.now()
@@ -91,8 +96,9 @@ class FollowedTable:
                 keys = unpacked(list(changes.rows), len(self.pair.plan.source.partition_key)).pack().tolist()
                 statics.add_checks({*cast(list[bytes], keys), *(each.partition for each in changes.slices)})
 
-    def add_gap(self, cause: str) -> None:
-        gaps = tuple(dict.fromkeys([*self.followed.gaps, cause]))[-_GAPS_KEPT:]
+    def add_gap(self, cause: str | None) -> None:
+        """Without a cause, the gap is not shown. Either way, only a scan that begins after it counts."""
+        gaps = tuple(dict.fromkeys(filter(None, [*self.followed.gaps, cause])))[-_GAPS_KEPT:]
         self.followed = replace(self.followed, since=clock.now(), gaps=gaps)
 
     def progress(self, complete_until: float) -> TableProgress:

@@ -28,6 +28,7 @@ def test_a_new_column_and_table_are_followed_to_a_cut_over_and_back(following, r
     assert not following.status()["ready"] and "k is now called id" in trip.status()["other"]["problem"]
     running.wait_until(lambda: is_same(trip))
     assert trip.rows(trip.backend, untouched) == written_at
+    assert f"A scan of {trip.keyspace}.later" not in running.stderr  # A new table has missed nothing.
 
     trip("reset", "--yes", "--table", "other")
     wait_for("Ready to cut over", after="is no longer stopped")
