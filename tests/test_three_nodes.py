@@ -13,6 +13,8 @@ from cassandra.query import SimpleStatement
 from migrate.cluster import pool
 from migrate.config.playbook import load_playbook
 from migrate.rehearsal.local import NodeSpec, local_cluster
+from migrate.state.directory import state_folder
+from migrate.state.live import read_progress
 from migrate.steps.check import check
 from migrate.steps.context import Migration
 from migrate.steps.create import create
@@ -23,7 +25,7 @@ from tests.support.long import long
 from tests.support.nodes import Cassandra, driver_session, processes_in, started
 from tests.support.relay import relay_to
 from tests.support.sessions import connect
-from tests.support.trips import Trip, pick
+from tests.support.trips import Trip, by_table, pick
 
 
 @pytest.fixture(scope="module")
@@ -216,6 +218,27 @@ def test_a_session_and_a_pool_ride_out_a_frozen_node_and_a_rolling_restart(repli
         relays[2].go_down()
         with connect(f"{nodes[0].url}?address_map={','.join(pairs)}") as session:
             asyncio.run(scenario(session, *relays))
+
+
+@on(long("5.0"))
+def test_verify_goes_on_when_its_contact_point_is_frozen(replicated, nodes):
+    trip, rows = replicated, 2_000
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int)")
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1)", [(k,) for k in range(rows)])
+    trip.migrate()
+    trip.on(trip.backend, "DELETE FROM ks.t WHERE k = 7")
+    trip.playbook(source_limits={"rows_per_second": 200}, settle_seconds=1)
+    running, folder = trip.start("verify"), state_folder(trip.directory, trip.keyspace)
+    running.wait_until(lambda: (progress := read_progress(folder)) and progress.held_by == "source_limits")
+    (jvm,) = processes_in(nodes[0].folder)
+    jvm.suspend()
+    try:
+        result = running.wait()
+    finally:
+        jvm.resume()
+    assert (result.code, pick(by_table(result.json)["t"], "complete", "source_rows", "missing")) == (1, (True, rows, 1))
+    for node in nodes[1:]:
+        node._wait_for(rf"(?s){nodes[0].host}\S* is now DOWN.*{nodes[0].host}\S* is now UP")
 
 
 @on("5.0")

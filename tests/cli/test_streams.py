@@ -9,6 +9,7 @@ import pytest
 from tests.support.cli import COMMAND
 
 CLEAN, BAD_INPUT = ["assess", "--schema", "t.cql"], ["status"]
+ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
 
 @pytest.fixture
@@ -43,7 +44,17 @@ def test_a_result_that_does_not_fit_on_the_disk_is_an_error(run, tmp_path):
 
 
 def test_an_ascii_locale_gets_escapes_even_without_standard_error(run, tmp_path):
-    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = ["sh", "-c", '"$0" audit t.cql 2>&-', COMMAND]
-    done = subprocess.run(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE)
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ASCII_LOCALE, stdout=subprocess.PIPE)
     assert (done.returncode, rb"\xe9t\xe9" in done.stdout) == (0, True), done.stdout
+
+
+def test_an_accented_tag_is_shown_and_created_in_an_ascii_locale(trip, rehearse):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY)")
+    trip.playbook(target=(service := rehearse(ddl_seconds=0)).url, tags={"team": "été"})
+    shown, created = (
+        trip.cli("create", "trip.yaml", *flags, env=ASCII_LOCALE, fresh=True) for flags in (["--dry-run"], [])
+    )
+    assert (shown.code, created.code) == (0, 0) and "'team'" in shown.stdout
+    where = f"keyspace_name = '{trip.keyspace}' AND resource_name = 't'"
+    assert service.session.execute(f"SELECT tags FROM system_schema_mcs.tags WHERE {where}").one().tags["team"] == "été"

@@ -28,6 +28,12 @@ def test_each_kind_of_error_is_retried_for_its_own_time(code, seconds, final_err
     assert seconds <= clock.elapsed <= seconds + 1
 
 
+def test_a_lasting_denial_gives_the_grant_to_run():
+    clock = FakeClock()
+    with pytest.raises(OutageError, match="On Cassandra, that is `GRANT SELECT ON KEYSPACE"):
+        clock.run(keep_failing(RetryPolicy("read t", 300, clock), ErrorCode.UNAUTHORIZED))
+
+
 def test_progress_starts_the_time_again():
     clock = FakeClock()
     retries = RetryPolicy("read t", 30, clock)
