@@ -87,14 +87,18 @@ class _Shape:
 
 
 class Comparer:
-    def __init__(self, stack: ExitStack, nodes: Sequence[Address], keyspaces: Sequence[str]) -> None:
+    def __init__(self, stack: ExitStack, nodes: Sequence[Address], keyspaces: Sequence[str], **login: Any) -> None:
         self._keyspaces = keyspaces
-        self._schema = stack.enter_context(tuple_session(nodes[0], 4))
-        levels = ConsistencyLevel.ALL, ConsistencyLevel.LOCAL_ONE
+        source, target = nodes
+        self._schema = stack.enter_context(tuple_session(source, 4, **login))
         self._present = [
-            stack.enter_context(tuple_session(node, 4, level)) for node, level in zip(nodes, levels, strict=True)
+            stack.enter_context(tuple_session(source, 4, ConsistencyLevel.ALL, **login)),
+            stack.enter_context(tuple_session(target, 4)),
         ]
-        self._future = [stack.enter_context(tuple_session(node, 5)) for node in nodes]
+        self._future = [
+            stack.enter_context(tuple_session(source, 5, **login)),
+            stack.enter_context(tuple_session(target, 5)),
+        ]
         for session in self._present:
             session.client_protocol_handler = RawCells
 
@@ -124,19 +128,21 @@ class Comparer:
 
 
 @contextmanager
-def comparer(nodes: Sequence[Address], keyspaces: Sequence[str]) -> Iterator[Comparer]:
-    """Each argument names the source, then the target."""
+def comparer(nodes: Sequence[Address], keyspaces: Sequence[str], **login: Any) -> Iterator[Comparer]:
+    """Each sequence names the source, then the target. `login` has the driver's options for the source."""
     with ExitStack() as stack:
-        yield Comparer(stack, nodes, keyspaces)
+        yield Comparer(stack, nodes, keyspaces, **login)
 
 
 @contextmanager
-def tuple_session(node: Address, version: int, level: int = ConsistencyLevel.LOCAL_ONE) -> Iterator[Session]:
+def tuple_session(
+    node: Address, version: int, level: int = ConsistencyLevel.LOCAL_ONE, **login: Any
+) -> Iterator[Session]:
     profile = ExecutionProfile(
         RoundRobinPolicy(), consistency_level=level, request_timeout=120, row_factory=tuple_factory
     )
     profiles = {EXEC_PROFILE_DEFAULT: profile}
-    options = {"schema_metadata_enabled": False, "connect_timeout": 30, "control_connection_timeout": 30}
+    options = {"schema_metadata_enabled": False, "connect_timeout": 30, "control_connection_timeout": 30, **login}
     with Cluster([node[0]], node[1], protocol_version=version, execution_profiles=profiles, **options) as cluster:
         yield cluster.connect()
 
