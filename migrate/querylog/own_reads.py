@@ -19,6 +19,8 @@ def is_our_own(statement: s.Statement) -> bool:
     token_operators = [part.operator for part in statement.where if part.is_token]
     if statement.allow_filtering and statement.selectors and not terms and token_operators in _TTL_RECOVERY_BOUNDS:
         return True
+    if token_operators in _TTL_RECOVERY_BOUNDS and _selects_only_the_key(statement):
+        return True
     if statement.distinct or (statement.selectors and not terms):
         return [(part.is_token, part.operator) for part in statement.where] == [(True, "=")]
     if "token" in functions:
@@ -33,3 +35,8 @@ def is_surely_our_own(statement: s.Statement, connection_keyspace: str | None) -
     others = [each.term for each in statement.selectors[:-1]]
     is_first = any(isinstance(term, FunctionCall) and term.name == "token" for term in others)
     return not is_first and (bool(others) or all(part.is_token for part in statement.where))
+
+
+def _selects_only_the_key(statement: s.Select) -> bool:
+    selected = tuple(each.term for each in statement.selectors)
+    return all(isinstance(part.left, FunctionCall) and part.left.arguments == selected for part in statement.where)

@@ -60,15 +60,29 @@ def report(tmp_path_factory):
     return folder / "out" / "report.html"
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-@pytest.mark.parametrize("width", [1280, 500])
-def test_a_report_of_500_tables_can_be_worked_from(report, tmp_path, width):
+def seen_by(script, report, tmp_path, width):
     page = tmp_path / "page.html"
-    page.write_text(f"{report.read_text()}<script>{{{USE_THE_PAGE}}}</script>")
+    page.write_text(f"{report.read_text()}<script>{{{script}}}</script>")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     options = [*FLAGS.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}", f"--window-size={width},900"]
     dom = subprocess.run([CHROMIUM, *options, page.as_uri()], capture_output=True, text=True, check=True).stdout
-    seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})\s*</body>", dom, re.DOTALL)[1]))
+    return json.loads(html.unescape(re.search(r"<body>(\{.*\})\s*</body>", dom, re.DOTALL)[1]))
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_long_names_that_begin_alike_are_shown_whole_beside_their_bars(tmp_path):
+    names = [f"cluster_membership_by_last_heartbeat_and_role_{number}" for number in range(3)]
+    schema = "USE k;" + "".join(f"CREATE TABLE {name} (k int PRIMARY KEY);" for name in names)
+    assess_files(tmp_path, schema, {"tables": {name: {"rows": 10**9, "row_bytes": 100} for name in names}})
+    script = """const labels = [...document.querySelectorAll(".ranked a")];
+    document.body.textContent = JSON.stringify({ cut: labels.map((each) => each.scrollWidth > each.clientWidth) });"""
+    assert seen_by(script, tmp_path / "out" / "report.html", tmp_path, 900) == {"cut": [False] * 3}
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.parametrize("width", [1280, 500])
+def test_a_report_of_500_tables_can_be_worked_from(report, tmp_path, width):
+    seen = seen_by(USE_THE_PAGE, report, tmp_path, width)
 
     assert re.search(r"52 blockers.*Monthly cost.*\$.*Copy time.*days", seen.pop("summary"), re.DOTALL)
     assert MARKUP in seen.pop("ddl")

@@ -146,11 +146,11 @@ def test_syntax_that_keyspaces_probably_refuses_leaves_the_verdict_open(tmp_path
 
 def test_the_toolkits_own_scans_are_not_taken_for_the_application(tmp_path):
     scan = "SELECT k, c, v, WRITETIME(v), token(k) FROM ks.events WHERE token(k) > 1 AND token(k) <= 2"
-    own = [scan, "SELECT k FROM ks.events WHERE token(k) = 1"]
+    own = [scan, *(f"SELECT k FROM ks.events WHERE token(k) {each}" for each in ("= 1", ">= 1 AND token(k) <= 2"))]
     records = [record(START_MS, insert(1, 1)), *(record(START_MS, (each, ()), level="QUORUM") for each in own)]
     found = assessed(tmp_path, records).to_json()
     assert (found["application"]["will_run"], found["traffic"]["requests"]) == (True, 1)
-    assert "Left out: 2 logged reads in the form of this toolkit's own scans." in found["notes"]
+    assert "Left out: 3 logged reads in the form of this toolkit's own scans." in found["notes"]
 
     others = ["SELECT token(k), v FROM ks.events", "SELECT token(k) FROM ks.events WHERE k = 1"]
     records = [record(START_MS, (scan, ()), keyspace="ks"), *(record(START_MS, (each, ())) for each in others)]
@@ -193,6 +193,7 @@ def test_a_live_cluster_needs_no_workload_file_and_a_stated_size_is_used(trip):
     assert table["peak"]["writes_per_second"] >= table["writes_per_second"]
     assert table["rows"] == 5e9 and table["backfill_write_units"] == 1e10
     assert found["copy"]["paces"][0]["seconds"] > 1e10 / 40_000
+    assert any("counts a batch's rows in one partition as one write" in note for note in found["notes"])
     assert any("5,000,000,000 rows by the workload file" in note for note in found["notes"])
 
     report = (trip.directory / "report.html").read_bytes()

@@ -33,6 +33,10 @@ _WRITES, _READS, _SCANS, _REPLICA_READS = _VIEWS = (
 )
 _MOST_STEPS, _LONGEST_STEP_SECONDS = 60, 10
 _INSTEAD = "Give `--workload`, `--tablestats` or `--query-log` for them."
+UNCOUNTED_WRITES = (
+    "A node counts a batch's rows in one partition as one write, and a failed condition as none. Keyspaces bills each, "
+    "and twice in a logged batch, so such writes cost more than is shown. `--query-log` counts them."
+)
 
 Counts = Mapping[tuple[str, str], float]  # by view, and by `keyspace.table`
 
@@ -170,7 +174,7 @@ def observe(
         else "That is a short look, which shows no peak: run `--observe 600` in a busy hour."
     )
     basis = f"Rates come from the counts of {counted(meter.nodes_measured, 'node')} over {duration(watched)}. {peak}"
-    notes = (basis, *_missed(list(unreachable)))
+    notes = (basis, UNCOUNTED_WRITES, *_missed(list(unreachable)))
     return MeasuredRates(_SOURCE, watched, rates, meter.peak_requests if seconds else None, notes)
 
 

@@ -90,9 +90,10 @@ class Timeline:
         busy = np.flatnonzero(amounts[0])
         stretches = np.split(busy, np.flatnonzero(np.diff(seconds[busy]) > _PAGE_SECONDS) + 1)
         on = np.concatenate([np.arange(each[0], each[-1] + 1) for each in stretches])
+        length = -(-len(on) // _MOMENTS)  # the same for all, since a chart draws them equally wide
         moments = [
             Moment(int(seconds[part[0]]), *((float(each.mean()), float(each.max())) for each in amounts[:, part]))
-            for part in np.array_split(on, min(len(on), _MOMENTS))
+            for part in np.split(on, range(length, len(on), length))
         ]
         unused = (self._first_ms % 1000 + 1000 - self._last_ms % 1000) / 1000  # of the first and the last second
         return max(len(on) - unused, 1), moments

@@ -128,7 +128,8 @@ def with_counted_reads(written: MeasuredRates, counted: MeasuredRates) -> Measur
         tables[name] = replace(
             own, reads=reads.reads, local_one_share=reads.local_one_share, peak_reads=reads.peak_reads
         )
-    return replace(written, tables=tables, peak_requests=counted.peak_requests, notes=counted.notes + written.notes)
+    notes = tuple(each for each in counted.notes if each != UNCOUNTED_WRITES) + written.notes
+    return replace(written, tables=tables, peak_requests=counted.peak_requests, notes=notes)
 
 
 def _count(feed: Feed, keyspace: Keyspace, seconds: float) -> WriteCounter:
