@@ -1,6 +1,8 @@
 import pytest
 
-from migrate.assess.traffic.observation import NodeCounts, RateMeter
+from migrate.assess.traffic.observation import UNCOUNTED_WRITES, NodeCounts, RateMeter
+from migrate.assess.traffic.rates import MeasuredRates, TableRates
+from migrate.assess.traffic.written_keys import with_counted_reads
 from migrate.cql.catalog import load_schema
 
 
@@ -34,3 +36,10 @@ def test_a_node_that_is_silent_or_restarts_does_not_bend_the_rates(meter):
         meter.add({"a": restarted, "b": counts(second, 100 * second)})
     rates = meter.rates(with_peaks=True)["ks.t"]
     assert (rates.writes, rates.peak_writes) == (100, 100)
+
+
+def test_the_commit_logs_give_the_writes_and_the_nodes_the_reads():
+    written = MeasuredRates("commit log", 1, {"ks.t": TableRates(writes=50)})
+    counted = MeasuredRates("node counts", 1, {"ks.t": TableRates(5, 7)}, notes=("Counted.", UNCOUNTED_WRITES))
+    both = with_counted_reads(written, counted)
+    assert (both.tables, both.notes) == ({"ks.t": TableRates(50, 7)}, ("Counted.",))

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from migrate.assess.footprint import replication_factors
+from migrate.assess.traffic.observation import UNCOUNTED_WRITES
 from migrate.assess.traffic.rates import MeasuredRates, TableRates
 from migrate.clock import SYSTEM_CLOCK
 from migrate.cluster.pool import ConnectionPool
