@@ -40,6 +40,8 @@ class FollowSettings(Section):
     """The node's commitlog_directory, which may hold {address}. Default: asked of the node, from Cassandra 4.0 on."""
     data: Annotated[tuple[NodeFolder, ...], BeforeValidator(_listed)] = ()
     """The node's data_file_directories. Default: asked of the node, or else `data` beside the commit log's folder."""
+    hints: NodeFolder | None = None
+    """The node's hints_directory. Default: asked of the node, or else `hints` beside its first folder of data."""
     sync_seconds: Annotated[float, Field(ge=0)] | None = None
     """The commitlog_sync_period of nodes that compress their logs and cannot be asked for it. 0 in batch mode."""
     spool: NodeFolder = "/var/tmp/keyspaces-migrate"

@@ -66,6 +66,7 @@ class Changes:
     # ones. It stands still while a node that may be taking writes, or a shard, is not being read.
     complete_until: float = 0
     problems: list[str] = field(default_factory=list)  # why `complete_until` stands still, each with its remedy
+    pending_hints: list[str] = field(default_factory=list)  # an entry for each node that now holds hints for another
     writes: int = 0  # how many notices were read, with each replica's counted
     # Each notice's packed key, or the start of one, by table and with repeats. Only a commit log gives these.
     notices: list[tuple[str, list[bytes]]] = field(default_factory=list, compare=False)

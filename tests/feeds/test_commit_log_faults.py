@@ -43,6 +43,7 @@ class Rig:
         self.spool = folder / "spool"
         for table, table_id in self.ids.items():
             (folder / "data" / self.keyspace / f"{table}-{table_id.hex}").mkdir(parents=True)
+        (folder / "hints").mkdir()
         self.sstables = folder / "data" / self.keyspace / f"t-{self.ids['t'].hex}"
         self.new_log()
 
@@ -259,6 +260,20 @@ def test_streams_and_imports_are_gaps_and_flushes_and_compactions_are_not(rig):
         assert [gap.tables for gap in drain(feed).gaps] == [{"t"}]
         (rig.sstables / "nb-22-big-Data.db").touch()  # during the compaction
         assert [gap.tables for gap in drain(feed).gaps] == [{"t"}]
+
+
+def test_hints_are_pending_while_their_file_is_there_unless_their_node_has_left(rig):
+    (host_id,) = rig.node.session.execute("SELECT host_id FROM system.local").one()
+    (rig.folder / "hints" / f"{uuid.uuid4()}-1700000000000-1.hints").touch()
+    with rig.follow() as feed:
+        drain(feed)
+        assert feed.take(0, 1).pending_hints == []
+        (file := rig.folder / "hints" / f"{host_id}-1700000000000-1.hints").touch()
+        drain(feed)
+        assert feed.take(0, 1).pending_hints == ["127.0.0.1 holds hints for 127.0.0.1"]
+        file.unlink()
+        drain(feed)
+        assert feed.take(0, 1).pending_hints == []
 
 
 def python36():

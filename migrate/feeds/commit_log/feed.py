@@ -105,7 +105,7 @@ class CommitLogFeed:
         changes.position = {_RING: self._ring} | {
             key: node.position for key, node in self._nodes.items() if node.position
         }
-        changes.problems = list(self._problems())
+        changes.problems, changes.pending_hints = list(self._problems()), list(self._pending_hints())
         return changes
 
     def acknowledge(self, position: Position) -> None:
@@ -236,6 +236,14 @@ class CommitLogFeed:
             "Put {address} in follow.shell, so that it leads to each node in turn."
             for node, other in self._duplicates().items()
         }
+
+    def _pending_hints(self) -> Iterator[str]:
+        """Hints for a node that has left are never delivered, and a node that is down is an obstacle by itself."""
+        now, down_at = clock.now(), self._watch.down_at
+        up = {key: node for key, node in self._nodes.items() if now - down_at.get(key, 0) >= _PROBLEM_SECONDS}
+        for node in up.values():
+            if owners := sorted(up[key].address for key in node.hints_for if key in up):
+                yield f"{node.address} holds hints for {', '.join(owners)}"
 
     def _problems(self) -> Iterator[str]:
         now, causes = clock.now(), self._refusals()

@@ -30,9 +30,11 @@ def plan_reader(
 
     commitlog = filled(settings.commitlog) if settings.commitlog else told.commitlog or ""
     data = list(map(filled, settings.data)) or list(told.data) or [join(dirname(normpath(commitlog)), "data")]
+    hints = filled(settings.hints) if settings.hints else told.hints or join(dirname(normpath(data[0])), "hints")
     request = {
         "commitlog": commitlog,
         "data": data,
+        "hints": hints,
         "keyspace": keyspace,
         "tables": {table: table_id.hex() for table, table_id in view.followed.items()},
         "spool_bytes": settings.spool_megabytes * 2**20,
@@ -52,6 +54,7 @@ class NodeLog:
         self.complete_until = 0.0
         self.answered_at = 0.0  # the last ping that was answered, which is later than that if the log is written late
         self.identity = ""  # of the folder that is read, once the reader has started
+        self.hints_for: list[str] = []  # host ids, as of the last ping
         self._newest_segment = 0
         self._late = False
         self._pieces: deque[bytes] = deque()  # the rest of a compressed section
@@ -133,7 +136,7 @@ class NodeLog:
             if fields["lost"]:
                 changes.gaps.append(self._gap(fields["lost"]))
         elif notice.plan == self.link.plan and not self.refusal:
-            self.answered_at = fields["ping"]
+            self.answered_at, self.hints_for = fields["ping"], fields["hints"]
             delay = self.sync_seconds * _SYNC_PERIODS + _SYNC_MARGIN_SECONDS if self._late and self.sync_seconds else 0
             self.complete_until = max(self.complete_until, self.answered_at - delay)
 

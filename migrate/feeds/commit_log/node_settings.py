@@ -1,4 +1,4 @@
-"""Where each node keeps its commit log and its data, and how often it syncs the log, as far as it tells over CQL."""
+"""Where each node keeps its commit log, data and hints, and how often it syncs the log, as far as it tells over CQL."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,10 @@ from typing import Any
 
 from migrate.cluster.channel import Channel, RefusedError
 
-_NAMES = "commitlog_directory data_file_directories commitlog_sync commitlog_sync_period commitlog_sync_period_in_ms"
+_NAMES = (
+    "commitlog_directory data_file_directories hints_directory "
+    "commitlog_sync commitlog_sync_period commitlog_sync_period_in_ms"
+)
 _SECONDS = {"": 0.001, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -19,6 +22,7 @@ class NodeSettings:
     commitlog: str | None = None
     data: tuple[str, ...] = ()
     sync_seconds: float | None = None  # 0 if it syncs each write before acknowledging it
+    hints: str | None = None
 
 
 def read_node_settings(channel: Channel, local: dict[str, Any]) -> NodeSettings:
@@ -27,10 +31,14 @@ def read_node_settings(channel: Channel, local: dict[str, Any]) -> NodeSettings:
         names = ", ".join(f"'{name}'" for name in _NAMES.split())
         rows = channel.query(f"SELECT name, value FROM system_views.settings WHERE name IN ({names})")
         values = {row["name"]: row["value"] or "" for row in rows}
-    commitlog = values.get("commitlog_directory", "")
+    folders = {name: value for name, value in values.items() if value.startswith("/")}
     data = re.findall(r'(?:^\[|, ?)"?(/.*?)"?(?=, ?"?/|\]$)', values.get("data_file_directories", ""))
     return NodeSettings(
-        local.get("gossip_generation"), commitlog if commitlog.startswith("/") else None, tuple(data), _sync(values)
+        local.get("gossip_generation"),
+        folders.get("commitlog_directory"),
+        tuple(data),
+        _sync(values),
+        folders.get("hints_directory"),
     )
 
 

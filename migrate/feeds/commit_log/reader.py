@@ -695,6 +695,7 @@ class Reader:
                 self._note_frontier(follower, log)
             more = log.read()
             sstables.look()
+            hints = _hinted_nodes(self._request) if follower and follower.waiting else []
         except (Refusal, OSError) as error:
             if self._log:
                 self._log.events.read()
@@ -703,9 +704,8 @@ class Reader:
                 self._refuse(error)
             return False
         while follower and follower.waiting and not sstables.arrivals and log.has_passed(follower.waiting[0][1]):
-            follower.pongs.append(
-                (self._spool.end, json_frame(PONG, ping=follower.waiting.pop(0)[0], late=log.late, newest=log.newest))
-            )
+            pong = json_frame(PONG, ping=follower.waiting.pop(0)[0], late=log.late, newest=log.newest, hints=hints)
+            follower.pongs.append((self._spool.end, pong))
             if len(follower.pongs) > 500:
                 del follower.pongs[1::2]
         if log.segments != before or time.monotonic() >= self._save_at:
@@ -806,6 +806,7 @@ class Reader:
         before = self._request
         if request != before:
             _table_folders(request)  # a wrong request must not replace a working one
+            _hinted_nodes(request)
             self._save()
             if self._log:
                 self._log.close()
@@ -864,13 +865,18 @@ def _table_folders(request: Json) -> Dict[str, str]:
     return tables
 
 
+def _hinted_nodes(request: Json) -> List[str]:
+    """Return the host ids for which this node has files of hints, which are named HOSTID-TIME-VERSION.hints."""
+    return sorted({name[:36] for name in os.listdir(_path(request["hints"])) if name.endswith(".hints")})
+
+
 def _explain(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error)
     if isinstance(error, PermissionError):
         remedy = "Make follow.shell log in as the user that runs Cassandra, or as one in its group."
     else:
-        remedy = "Check follow.commitlog, follow.data and follow.spool against the node's folders."
+        remedy = "Check follow.commitlog, follow.data, follow.hints and follow.spool against the node's folders."
     return f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. {remedy}"
 
 
