@@ -185,7 +185,8 @@ class Channel:
         if error.code in TRANSIENT_FOR_METADATA:
             return UnreachableError(f"it is not ready ({error.message})")
         sigv4 = self._login.endpoint.uses_sigv4
-        advice = "the AWS credentials, the region and this machine's clock" if sigv4 else f"the user and {variable}"
+        password = f"the user, and the password in {variable} or else in cqlsh's files"
+        advice = "the AWS credentials, the region and this machine's clock" if sigv4 else password
         reason = without_secrets(error.message).rstrip(".")
         return LoginRefusedError(f"{node} refused the login: {reason}. Check {advice}.")
 

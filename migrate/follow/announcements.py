@@ -44,6 +44,8 @@ class Announcer:
             pending_keys=status.pending_keys,
         )
         for table in progress.tables:
+            if not (table.idle_because or table.in_doubt):
+                events.rejected(table.name, len(table.rejected))
             if table.error:
                 message = f"{table.name} cannot be followed at the moment, and is tried again."
                 events.stalled("table_error", message, table=table.name, detail=self._playbook.conceal(table.error))

@@ -266,7 +266,7 @@ class Follower:
                 table.backlog.extend(self.store.backlog(name, since := since or table.followed.since))
                 self._resumed_from[name] = since
                 for static, queue in table.queues.items():
-                    queue.add_entries(pending.get((name, static), []) if is_resumed else [], since)
+                    queue.add_stored(pending.get((name, static), []) if is_resumed else [], since)
                     if table.permit:
                         applier = self.direction.applier(worker, table, static)
                         settled_at = self.transfer.settled_at(table.pair)
@@ -328,7 +328,7 @@ class Follower:
                 file = table.backlog[0]
                 for (_, static), entries in (await in_background(partial(self.store.read, [file.path]))).items():
                     if queue := table.queues.get(static):
-                        queue.add_entries(entries, file.since)
+                        queue.add_stored(entries, file.since)
                 self._loaded.append(table.backlog.popleft().path)
 
     async def _move_to_disk(self, table: FollowedTable) -> None:

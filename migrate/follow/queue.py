@@ -61,6 +61,7 @@ class ChangeQueue:
         self._checking: list[Item] = []
         self._to_write_since = self._writing_since = math.inf
         self._failed_checks: Counter[Item] = Counter()
+        self._in_doubt: set[Item] = set()
 
     @property
     def writes(self) -> int:
@@ -69,6 +70,11 @@ class ChangeQueue:
     @property
     def checks(self) -> int:
         return len(self._to_check) + len(self._checking)
+
+    @property
+    def in_doubt(self) -> int:
+        """How many of the keys that came from disk have been neither written nor found equal."""
+        return len(self._in_doubt)
 
     @property
     def written_until(self) -> float:
@@ -93,6 +99,11 @@ class ChangeQueue:
         self._to_check.update(added)
         if added:
             self.has_checks.set()
+
+    def add_stored(self, entries: list[Entry], since: float) -> None:
+        """Add keys from disk. They include what a scan has found, which may have been wrong for any length of time."""
+        self._in_doubt.update(each.item for each in entries)
+        self.add_entries(entries, since)
 
     def add_entries(self, entries: list[Entry], since: float) -> None:
         for cause in {each.cause for each in entries}:
@@ -120,6 +131,8 @@ class ChangeQueue:
         """Pass the round's keys on to be checked, or unless it is `done`, put them back."""
         if done:
             self.add_checks(self._writing)
+            if self._in_doubt:
+                self._in_doubt.difference_update(self._writing)
         else:
             self.add_entries([Entry(item, Stage.WRITE, cause) for item, cause in self._writing.items()], math.inf)
             self._to_write_since = self.written_until
@@ -140,6 +153,8 @@ class ChangeQueue:
     def end_checks(self, *, done: bool) -> None:
         if not done:
             self.add_checks(self._checking)
+        elif self._in_doubt:
+            self._in_doubt.difference_update(item for item in self._checking if not self.has_changed_again(item))
         self._checking = []
 
     def has_changed_again(self, item: Item) -> bool:
@@ -176,4 +191,5 @@ class ChangeQueue:
         entries = [Entry(item, Stage.WRITE, cause) for item, cause in self._to_write.items()]
         entries += [Entry(item, Stage.CHECK) for item in self._to_check if item not in self._to_write]
         since, self._to_write, self._to_check, self._to_write_since = self._to_write_since, {}, {}, math.inf
+        self._in_doubt.intersection_update(chain(self._writing, self._checking))
         return entries, since

@@ -99,7 +99,7 @@ class FollowProgress:
                 found.append(f"{table.name} has {counted(len(table.unresolved))} that writing does not make equal.")
         if unverified := [each.name for each in self.tables if not (each.idle_because or each.followed.verified)]:
             found.append(f"Not verified yet: {some_of(unverified, 10)}.")
-        if not found and (self.is_behind or any(each.on_disk for each in self.tables)):
+        if not found and (self.is_behind or any(each.on_disk or each.in_doubt for each in self.tables)):
             found.append(f"Catching up on {counted(self.pending, 'key')}.")
         if not (self.tables or self.stopped):
             found.append("No table is left to follow.")

@@ -158,6 +158,8 @@ class FollowStore:
             record.followed = table.followed
             if table.idle_because or not table.followed.verified:
                 return
+            if table.in_doubt and not (table.on_disk or table.error):
+                return  # It will soon be known.
             current = not (table.on_disk or table.unresolved or table.error)
             record.problem = table.error or next(iter(table.unresolved), None)
             if self._backwards:

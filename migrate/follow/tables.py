@@ -41,6 +41,7 @@ class TableProgress:
     noticed_at: float  # when the feed last named one of its keys
     counts: Counts
     conflicts: list[tuple[bool, bytes, KeptRow]] = field(default_factory=list)  # only on the way back
+    in_doubt: int = 0  # keys in memory that a scan, or an earlier run, has left to be written or checked
 
     @property
     def pending(self) -> int:
@@ -118,4 +119,5 @@ class FollowedTable:
             self.noticed_at,
             self.counts.copy(),
             [(static, *each) for static, queue in self.queues.items() for each in queue.conflicts.items()],
+            sum(each.in_doubt for each in queues),
         )

@@ -71,7 +71,7 @@ class Gate:
 
     `command` is what the user should run again with `--yes` to overrule it. Each permit causes `event` in its table's
     life cycle. For a rollback's event, `backwards` is true and the gate guards the source. If the pass is `undoable`,
-    `undo` lists it and can put back the rows that it saved.
+    `undo` lists it and can put back the rows that it saved. It does so under `saved_as`, if that is given.
     """
 
     def __init__(
@@ -83,9 +83,10 @@ class Gate:
         *,
         yes: bool = False,
         undoable: bool = True,
+        saved_as: str | None = None,
     ) -> None:
         self.source, self._event, self.backwards = source, event, event is Event.CARRY_BACK
-        self._undoable = undoable
+        self._undoable, self._saved_as = undoable, saved_as or command
         self.holds: dict[str, str] = {}  # why a table was not written to, by its name
         self._transfer, self._journal, self._command, self._yes = transfer, transfer.journal, command, yes
         self._pairs = {pair.name: pair for pair in transfer.pairs}
@@ -305,7 +306,7 @@ class Gate:
         used = record.has_been_live or record.filled_elsewhere or pair.plan.mode is not Mode.FREEZE
         saved = SavedPass(
             self._id,
-            self._command,
+            self._saved_as,
             self._began,
             pair.name,
             pair.identity,
@@ -316,7 +317,8 @@ class Gate:
             self._permitted.add(pair.name)
             self._journal.add_saved_pass(saved)
             self._empty_undo_entries[pair.name] = saved
-        return Permit(saved.task, saves_overwritten=used or self._yes, may_delete=changes.deleting)
+        saves_overwritten = used or self._yes or record.column_returned
+        return Permit(saved.task, saves_overwritten=saves_overwritten, may_delete=changes.deleting)
 
     def _other_source(self, pair: TablePair) -> str | None:
         """Return the name of another source table that is copied into the same table of the target, if any."""

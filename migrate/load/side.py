@@ -37,6 +37,8 @@ class TableSide:
     )  # hidden expiries that the plan gives, and that are the same at each read
     replicated: bool = True  # whether a row may have several replicas
     node_clocks: Mapping[str, ClockOffset] = field(default_factory=dict)  # as they were when the run began
+    # The same table with the columns that are no longer copied, if it has any. Their values exist nowhere else.
+    with_left_columns: "TableSide | None" = None
 
     @property
     def parts(self) -> tuple[TablePart, ...]:

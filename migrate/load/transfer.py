@@ -26,6 +26,7 @@ class TablePair:
     identity: Identity
     capacity: int | None  # the target table's write units a second, if the target reports them
     read_capacity: int | None = None
+    column_drops: Mapping[str, str] = field(default_factory=dict)  # when the source last dropped a column of each name
 
     @property
     def name(self) -> str:

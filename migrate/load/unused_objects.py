@@ -92,7 +92,9 @@ def remove_unused_objects(transfer: Transfer, pairs: Sequence[TablePair], *, cut
     if not sharing:
         return []
     tables = [
-        PointingTable(pair.name, pair.target, buckets.table_id, pair.plan.folders & wanted) for pair, buckets in sharing
+        PointingTable(pair.name, side, buckets.table_id, pair.plan.folders & wanted)
+        for pair, buckets in sharing
+        for side in [pair.target.with_left_columns or pair.target]  # A dropped column keeps its objects.
     ]
     live = cut_over or any(pair.plan.mode is not Mode.FREEZE for pair, _ in sharing)
     removals = ObjectRemover(transfer, tables, sharing[0][1], live=live).run()

@@ -15,6 +15,7 @@ from typing import TypedDict, Unpack
 
 from migrate import clock
 from migrate.config.secrets import without_secrets
+from migrate.plurals import counted
 
 
 class EventKind(StrEnum):
@@ -65,6 +66,7 @@ class EventStream:
         self.listeners: list[Listener] = []
         self._gauges = Gauges()
         self._stalls: set[tuple[str, str | None]] = set()
+        self._with_rejects: set[str] = set()
         self._lag_set_at = 0.0
         self._announced_ready = False
         self._lock = threading.Lock()
@@ -100,6 +102,15 @@ class EventStream:
 
     def notice(self, message: str, *, table: str | None = None, cause: str | None = None, detail: str = "") -> None:
         self._send(EventKind.NOTICE, message, table, cause, detail)
+
+    def rejected(self, table: str, rows: int) -> None:
+        """Says so when a table has rejected rows, and had none at the last call."""
+        with self._lock:
+            is_new = rows > 0 and table not in self._with_rejects
+            (self._with_rejects.add if rows else self._with_rejects.discard)(table)
+        if is_new:
+            message = f"{table} has {counted(rows, 'rejected row')}, saved under rejects/ in --dir with the reason."
+            self.notice(message, table=table, cause="rejected")
 
     def stalled(self, cause: str, message: str, *, table: str | None = None, detail: str = "") -> None:
         """Begins a stall, which lasts until `recovered` is called with the same cause and table."""

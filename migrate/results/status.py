@@ -64,6 +64,13 @@ class TableStatus:
 
     @property
     def next_step(self) -> str:
+        if self.record.state is not State.CUT_OVER:
+            if self.record.source_dropped:
+                return "drop its copy, or cutover --ignore-table"
+            if self.record.problem:
+                return "see its problem"
+            if self.rejected and self.copied:
+                return "fix the rejected rows"
         if followed := self.record.followed:
             is_ready = followed.verified and self.record.state in (State.IN_STEP, State.CUT_OVER)
             reverse = " --reverse" * (self.record.state is State.CUT_OVER)

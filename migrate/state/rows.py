@@ -72,6 +72,16 @@ def saved_rows(batch: Batch, reasons: list[str], on_target: Batch) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
+def with_more_columns(saved: pa.Table, part: TablePart, wider: Batch, places: Ints) -> pa.Table:
+    """Add the values of the columns that `wider` has and `part` lacks. `places` has the entry of each of its rows."""
+    known, columns = {column.name for column in part.columns}, {}
+    for name, read in (("cells", _cells), ("expiries", _expiries)):
+        columns[name] = entries = saved[name].to_pylist()
+        for row, place in enumerate(places.tolist()):
+            entries[place] += [each for each in read(wider, row) if each[0] not in known]
+    return _with(saved, **columns)
+
+
 def overwritten_rows(before: Batch, after: Batch, chosen: Bools) -> pa.Table:
     """Return entries for the rows of `before`, which are about to get the `chosen` values of `after`."""
     names, hashes = [column.name for column in after.part.values], after.cell_hashes() * after.values.present

@@ -148,6 +148,7 @@ class TableRecord:
 
     writing: bool = False  # a pass is writing, or was when it died
     doubtful: bool = False  # the target may hold something other than what its fingerprints say was written
+    column_returned: bool = False  # a dropped column is back, so the next pass clears values that only the target has
     source_dropped: bool = False  # the source no longer has the table, and that has been announced
     cut_off_at: float = 0  # when writes were last left with an unknown outcome
     handed_back: bool = False  # the application has left the target, and no pass has written there since
@@ -181,6 +182,7 @@ class TableRecord:
         """Applies an event. Raises KeyError if the state does not allow it, so check with `allows` first."""
         state = TRANSITIONS[self.state][event]
         self.handovers += (state is State.CUT_OVER) != (self.state is State.CUT_OVER)
+        self.column_returned &= event is not Event.CATCH_UP
         self.enter(state, clock.now())
 
     def enter(self, state: State, at: float) -> None:

@@ -174,12 +174,16 @@ class _Run:
         """Runs each pass as it becomes due. Returns only with `until_ready`."""
         work: Callable[[], None] | None = None
         progress, retry_stopped_at = follower.progress(), clock.now() + _RETRY_STOPPED_SECONDS
+        journal = follower.transfer.journal
+        saving = [name for name in follower.tables if journal.record(name).column_returned]
 
         def waiting() -> str | None:
             nonlocal work, progress
             work = self._next_pass(follower, progress := follower.progress())
             if not work and progress.stopped and clock.now() > retry_stopped_at:
                 raise TablesChangedError  # The cause may have been on the target, which nothing watches.
+            if not (work or self.until_ready) and not all(journal.record(name).column_returned for name in saving):
+                raise TablesChangedError  # The old values are saved, so later writes need not save anything.
             is_done = self.until_ready and not replace(progress, stopped=()).waiting_for()
             return None if work or is_done else _describe(progress)
 
@@ -266,6 +270,8 @@ def _usage(follower: Follower) -> Counts:
 def _describe(progress: FollowProgress) -> str:
     if waiting_for := progress.waiting_for():
         return f"following, {counted(progress.pending, 'key')} waiting. {waiting_for[0]}"
+    rejected = sum(len(table.rejected) for table in progress.tables)
     return (
         f"following, {progress.lag_seconds:.1f} s behind. Ready for a freeze of {duration(progress.predicted_freeze())}"
+        + (f", apart from {counted(rejected, 'rejected row')}" if rejected else "")
     )

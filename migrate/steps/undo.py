@@ -91,9 +91,9 @@ def _refuse_unless_rows_fit(journal: Journal, saved: SavedPass, pair: TablePair)
     ]
     if clauses:
         raise InputError(
-            f"The saved rows of {name} do not fit it now: {'; '.join(clauses)}. Nothing was put back. Use the "
-            "playbook that they were saved under, and if need be `reset` with it first. They can also be read as "
-            "Parquet: see docs/files.md."
+            f"The saved rows of {name} do not fit it now: {'; '.join(clauses)}. Nothing was put back. If the "
+            "playbook has changed, use the one that they were saved under, and if need be `reset` with it first. If "
+            "the source's columns have changed, read the rows as Parquet instead: see docs/files.md."
         )
 
 
@@ -114,7 +114,8 @@ def _restore(transfer: Transfer, gate: Gate, saved: list[SavedPass]) -> list[Tab
         tasks, work = passes.queue(_RESTORE, found, rows.SCHEMA), []
         for task in tasks:
             pair = pairs[task.table]
-            side = pair.source if gate.backwards else replace(pair.target, unknown_ttl=pair.plan.unknown_ttl)
+            target = pair.target.with_left_columns or pair.target
+            side = pair.source if gate.backwards else replace(target, unknown_ttl=pair.plan.unknown_ttl)
             guessing = not side.recovers_ttl and task.table not in known
             plan = TablePlan(side.table, side.table, settle_seconds=pair.plan.settle_seconds)
             work.append(gate.assignment(_RESTORE, pair, UndoJob(plan, side, task, permits[task.table], guessing)))

@@ -17,6 +17,10 @@ from migrate.target.regions import keyspace_regions
 from migrate.target.settings import default_ttl_words, set_default_ttl
 
 
+class FixedDefaultTtlError(IncompleteError):
+    """The target has refused to change the default TTL of a multi-Region table."""
+
+
 def default_ttl_mismatches(session: Session, plans: Sequence[TablePlan]) -> dict[str, str]:
     """Return a sentence for each existing table whose default TTL is not the planned one, by plan name."""
     return {
@@ -40,13 +44,15 @@ def fix_default_ttls(session: Session, plans: Sequence[TablePlan], notify: Calla
         notify(f"{change.subject}: {change.summary}")
     if refused := send_changes(session, changes):
         answers = [f"  {change.cql} It answered: {answer}" for change, answer in refused.items()]
+        error = IncompleteError
         advice = "Let the target's login alter tables, or run each statement yourself. Then run this command again."
         if keyspace_regions(session, changes[0].keyspace):
+            error = FixedDefaultTtlError
             advice = (
                 f"{NO_LATER_TTL}. Change the source's default TTL back, or start each table over with `reset --table` "
                 "and copy it."
             )
-        raise IncompleteError("\n".join(["The target refused to change a default TTL:", *answers, advice]))
+        raise error("\n".join(["The target refused to change a default TTL:", *answers, advice]))
 
 
 def _differing(session: Session, plans: Sequence[TablePlan]) -> list[tuple[TablePlan, TableState]]:

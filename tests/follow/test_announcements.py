@@ -1,11 +1,15 @@
-"""A follower that falls behind names the real cause."""
+"""A follower says when it is ready, and names the real cause when it falls behind."""
 
+import math
 from collections import Counter
+from types import SimpleNamespace
 
+from migrate import clock
 from migrate.config.playbook import load_playbook
 from migrate.follow.announcements import Announcer
+from migrate.follow.queue import ChangeQueue, Entry, Stage
 from migrate.follow.readiness import FollowProgress
-from migrate.follow.tables import TableProgress
+from migrate.follow.tables import FollowedTable, TableProgress
 from migrate.monitoring.events import EventStream
 from migrate.state.table_record import Followed
 
@@ -21,6 +25,38 @@ def stalls_after(*moments):
         table = TableProgress("ks.t", Followed(1, 2), oldest, keys, 0, 0, [], [], None, None, now, Counter())
         announcer.update(FollowProgress(now, [table], now, [], 0, 0, 0, backwards=False), None, Counter(), outage)
     return [each for each in said if each.kind in ("stalled", "recovered")]
+
+
+def test_a_table_is_not_ready_until_the_keys_from_a_scan_are_written_or_found_equal(monkeypatch):
+    monkeypatch.setattr("migrate.follow.queue.CHECK_AFTER_SECONDS", -1)
+    queue = ChangeQueue()
+    table = FollowedTable(SimpleNamespace(name="ks.t"), "t", {False: queue}, Followed(1, 2))
+
+    def is_ready():
+        now = clock.now()
+        return FollowProgress(now, [table.progress(now)], now, [], 0, 0, 0, backwards=False).status().ready
+
+    queue.add_stored([Entry(b"equal", Stage.CHECK), Entry(b"stale", Stage.CHECK)], math.inf)
+    assert not is_ready()
+    queue.begin_checks(10)
+    queue.found_different(b"stale", "a row")
+    queue.end_checks(done=True)
+    assert queue.in_doubt == 1 and not is_ready()
+    queue.take_writes()
+    queue.end_writes(done=True)
+    assert is_ready()
+
+
+def test_the_first_rejected_row_of_a_table_is_announced():
+    events, said = EventStream("ks"), []
+    events.listeners.append(said.append)
+    announcer = Announcer(events, load_playbook(None, source="cassandra://127.0.0.1", keyspace="ks"))
+    for rows in (0, 1, 2, 0, 3):
+        rejected = [(False, b"key")] * rows
+        table = TableProgress("ks.t", Followed(1, 2), 9, 0, 0, 0, rejected, [], None, None, 9, Counter())
+        announcer.update(FollowProgress(9, [table], 9, [], 0, 0, 0, backwards=False), None, Counter(), None)
+    notices = [each.message.partition(",")[0] for each in said if each.cause == "rejected"]
+    assert notices == ["ks.t has 1 rejected row", "ks.t has 3 rejected rows"]
 
 
 def test_an_outage_is_not_blamed_on_the_application():

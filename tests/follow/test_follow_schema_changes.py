@@ -1,5 +1,8 @@
 """A running `follow` goes through changes of the source's schema with no command from a person."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.feeds.following import wait_for
 from tests.support.trips import pick
 
 
@@ -15,7 +18,7 @@ def test_a_new_column_and_table_are_followed_to_a_cut_over_and_back(following, r
     untouched = "SELECT k, WRITETIME(v) FROM ks.t WHERE k IN (30, 4, 5)"
     written_at = trip.rows(trip.backend, untouched)
 
-    def wait_for(words, after):
+    def wait_to_hear(words, after):
         """Waits until `follow` has said the words, after it has said the others."""
         running.wait_until(lambda: words in running.stderr.rpartition(after)[2] and after in running.stderr, 180)
 
@@ -23,7 +26,7 @@ def test_a_new_column_and_table_are_followed_to_a_cut_over_and_back(following, r
         ALTER TABLE ks.other RENAME k TO id; ALTER TABLE ks.t DROP old; ALTER TABLE ks.t ADD a text;
         UPDATE ks.t SET a = 'new' WHERE k = 1; DELETE FROM ks.t WHERE k = 2;
         CREATE TABLE ks.later (k int PRIMARY KEY, v int); INSERT INTO ks.later (k, v) VALUES (1, 1)""")
-    wait_for(f"Copied {trip.keyspace}.later", after="`reset --table other --yes`")
+    wait_to_hear(f"Copied {trip.keyspace}.later", after="`reset --table other --yes`")
     running.wait_until(lambda: following.status().get("waiting_for") == [stopped(trip)], 180)
     assert not following.status()["ready"] and "k is now called id" in trip.status()["other"]["problem"]
     running.wait_until(lambda: is_same(trip))
@@ -31,13 +34,32 @@ def test_a_new_column_and_table_are_followed_to_a_cut_over_and_back(following, r
     assert f"A scan of {trip.keyspace}.later" not in running.stderr  # A new table has missed nothing.
 
     trip("reset", "--yes", "--table", "other")
-    wait_for("Ready to cut over", after="is no longer stopped")
+    wait_to_hear("Ready to cut over", after="is no longer stopped")
     assert following.cutover()["go"] and running.wait().code == 0
     trip.assert_same("later", "other")
 
     trip.on(service, "UPDATE ks.t SET a = 'live' WHERE k = 30; DELETE FROM ks.t WHERE k = 1")
     assert pick(trip("sync", "--reverse", "--once")["t"], "inserted", "updated", "deleted") == (0, 1, 1)
     assert is_same(trip)
+
+
+def test_a_column_that_is_dropped_and_added_again_during_the_freeze_prevents_the_go(following):
+    trip = following.trip
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (1, 1)")
+    following.hooks(freeze="touch frozen; while [ ! -e altered ]; do sleep 0.02; done")
+    trip("follow", "--until-ready")
+    with ThreadPoolExecutor() as pool:
+        attempt = pool.submit(following.cutover, code=1)
+        wait_for((following.folder / "frozen").exists)
+        trip.given("ALTER TABLE ks.t DROP v; ALTER TABLE ks.t ADD v int")
+        (following.folder / "altered").touch()
+        assert not attempt.result()["go"]
+    assert following.hooks_run() == ["freeze", "unfreeze"]
+
+    trip("follow", "--until-ready")
+    trip.assert_same("t")
+    trip("undo", "--yes")
+    assert trip.on(trip.backend, "SELECT v FROM ks.t") == [(1,)]
 
 
 def stopped(trip):

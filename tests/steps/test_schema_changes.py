@@ -171,6 +171,7 @@ def test_a_transform_for_a_late_reject_writes_only_the_rows_that_it_changes(trip
     large = b"x" * 1_200_000
     trip.fill("UPDATE ks.t SET body = ? WHERE k = ?", [(large, 1), (b"small", 2)])
     assert pick(trip("sync", "--once", code=1)["t"], "updated", "rejected") == (1, 1)
+    assert trip.status()["t"]["next_step"] == "fix the rejected rows"
 
     offload = {"offload": {"columns": ["body"], "bucket": bucket}}
     trip.playbook(tables={"t": {"transforms": [offload]}})
@@ -181,6 +182,68 @@ def test_a_transform_for_a_late_reject_writes_only_the_rows_that_it_changes(trip
     trip.playbook(tables={"t": {"transforms": [{"filter": {"where": "v < 19"}}, offload]}})
     assert "`verify --repair --delete-extra --yes --table t`" in trip("sync", "--once", code=2)["error"]
     assert trip.count(trip.backend, "t") == ROWS
+
+
+def test_values_that_only_the_target_has_are_saved_before_they_go(trip, rehearse):
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, a text); INSERT INTO ks.t (k, v, a) VALUES (1, 1, 'one');
+        UPDATE ks.t USING TTL 9000 SET a = 'alone' WHERE k = 2; INSERT INTO ks.t (k, v) VALUES (3, 3)""")
+    trip.playbook(target=rehearse(ddl_seconds=0.02).url, workers=1)
+    trip.migrate()
+    everything = "SELECT k, v, a FROM ks.t"
+    before = trip.rows(trip.backend, everything)
+
+    trip.given("ALTER TABLE ks.t DROP a")
+    result, said = sync_once(trip)
+    assert result["t"]["deleted"] == 1 and "A row whose other cells expire sooner" in said
+    trip("undo", "--yes")
+    assert trip.rows(trip.backend, everything) == before
+    assert 8000 < trip.on(trip.backend, "SELECT TTL(a) FROM ks.t WHERE k = 2")[0][0] <= 9000
+    trip("sync", "--once", "--yes")
+
+    trip.given("ALTER TABLE ks.t ADD a text")
+    assert "The column a was dropped, and is back" in sync_once(trip)[1]
+    trip.assert_same("t")
+    trip("undo", "--yes")
+    assert trip.on(trip.backend, "SELECT a FROM ks.t WHERE k = 1") == [("one",)]
+
+
+def test_a_dropped_column_keeps_its_offloaded_objects(trip, s3, bucket):
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, a text, b text); INSERT INTO ks.t (k, a, b) VALUES (1, 'aaaa', 'bbbb')""")
+
+    def offload(*columns):
+        trip.playbook(tables={"t": {"transforms": [{"offload": {"columns": columns, "bucket": bucket, "over": 2}}]}})
+
+    offload("a", "b")
+    trip.migrate()
+    trip.given("ALTER TABLE ks.t DROP a")
+    offload("b")
+    trip("verify", "--repair", "--delete-extra", "--yes")
+    sync_once(trip)
+    assert s3.list_objects_v2(Bucket=bucket)["KeyCount"] == 2
+
+
+def test_a_finished_run_notices_a_column_that_was_dropped_and_added_again(trip):
+    numbers(trip, "t")
+    trip.playbook(workers=1, steps=["create", "copy", "sync"])
+    trip("run")
+    trip.given("ALTER TABLE ks.t DROP v; ALTER TABLE ks.t ADD v int")
+    trip("run")
+    trip.assert_same("t")
+
+
+def test_a_multi_region_table_with_another_default_ttl_is_copied_again_after_the_advice(trip, rehearse):
+    numbers(trip, "t", "steady")
+    service = rehearse(ddl_seconds=0.02, long_ddl_seconds=0.02)
+    trip.playbook(target=service.url, workers=1, regions=["us-east-1", "eu-west-1"])
+    trip.migrate()
+    trip.given("ALTER TABLE ks.t WITH default_time_to_live = 9000")
+    _, said = sync_once(trip, code=1)
+    assert trip.status()["t"]["next_step"] == "see its problem"
+    trip(*advised(said))
+    sync_once(trip)
+    trip.assert_same("t")
 
 
 def open_migration(trip, **options):

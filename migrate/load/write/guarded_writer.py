@@ -15,7 +15,7 @@ from migrate.load.write.counters import writer_for
 from migrate.load.write.delivery import WriteResult
 from migrate.plan.table_plan import TablePlan
 from migrate.state.counts import Count
-from migrate.state.rows import DELETED, OVERWRITTEN, absent_rows, overwritten_rows, saved_rows
+from migrate.state.rows import DELETED, OVERWRITTEN, absent_rows, overwritten_rows, saved_rows, with_more_columns
 from migrate.state.units import Task
 
 WAS_REJECTED = "its new version was rejected"
@@ -72,9 +72,11 @@ class GuardedWriter:
 
         `to_delete` has them in the writer's columns.
         """
-        await self._confirm_and_save(
-            DELETED, [saved_rows(await self._with_objects(existing), [reason] * len(existing), existing)]
-        )
+        saved = saved_rows(await self._with_objects(existing), [reason] * len(existing), existing)
+        if len(existing) and not existing.part.static and (whole := self._side.with_left_columns):
+            found = await KeyReader(TableReader(self._worker, whole)).find(False, existing.keys)
+            saved = with_more_columns(saved, existing.part, found.batch, found.places)
+        await self._confirm_and_save(DELETED, [saved])
         return await self._writer.delete(to_delete)
 
     async def withdraw(self, rejected: Batch) -> WriteResult:

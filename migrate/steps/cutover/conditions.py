@@ -147,7 +147,7 @@ def every_region_is_ready(attempt: CutoverAttempt) -> Iterator[str]:
 def default_ttls_match(attempt: CutoverAttempt, _: CutoverEvidence) -> Iterator[str]:
     plans = [attempt.current_plans[pair.name] for pair in attempt.transfer.pairs]
     for mismatch in default_ttl_mismatches(attempt.transfer.target, plans).values():
-        yield f"{mismatch} `sync --once` fixes that"
+        yield f"{mismatch} Run `sync --once`, which changes it or says what to do"
 
 
 def source_has_every_change(attempt: CutoverAttempt, comparison: CutoverEvidence) -> Iterator[str]:

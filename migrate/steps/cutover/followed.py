@@ -118,6 +118,8 @@ class FollowedRoute:
         refusals, progress = self._follower.gate.refusals(), self._look()
         released = replace(progress, tables=[replace(each, idle_because=None) for each in progress.tables])
         obstacles = [*(why for name, why in refusals.items() if name in self.tables), *released.waiting_for()]
+        if not self.backwards and (change := self._follower.direction.schema_change()):
+            obstacles.append(f"Nothing is proven, because {change}. Let `follow` run until it is ready")
         if (written := _written_since(progress, quiet_from)) or progress.pending:
             obstacles.append(f"{some_of(written or self.tables, 10)} changed at the end of the freeze. Try again")
         return obstacles + list(self._check_rows())

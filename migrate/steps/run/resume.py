@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from migrate.cluster.dropped_columns import column_drops
 from migrate.cluster.inventory import table_ids
 from migrate.config.changes import IGNORED_BY_RESUME, find_changes
 from migrate.config.playbook import Playbook, Step
@@ -76,11 +77,13 @@ def _inputs(migration: Migration) -> dict[str, str]:
     """Returns what the steps depend on. The keys are stored in the journal, and also appear in messages."""
     playbook, plans = migration.playbook, migration.plans
     ids = table_ids(migration.source, playbook.keyspace)
+    drops = column_drops(migration.source, playbook.keyspace)
     settings = playbook.settings_except(IGNORED_BY_RESUME)
     return {
         "the playbook": _digest(settings),
         "the target": migration.target_endpoint.identity if uses_target(playbook) else "",
         "the source's schema": _digest([[ids[plan.source.name], plan.digests()["source schema"]] for plan in plans]),
+        "a column of the source": _digest([drops.get(plan.source.name) for plan in plans]),
         "a transform": _digest([plan.digests() for plan in plans]),
         "a default TTL": _digest([plan.target.default_ttl for plan in plans]),
     }

@@ -36,7 +36,8 @@ def open_follower(migration: Migration, transfer: Transfer, *, compacts: bool = 
     watch = SchemaWatch(migration)
     forget_interrupted(store, pairs)
     _forget_unlogged_changes(store, pairs, watch)
-    with closing(open_gate(migration, replace(transfer, pairs=copied), "sync --once", Event.SYNC)) as gate:
+    gate = open_gate(migration, replace(transfer, pairs=copied), "sync --once", Event.SYNC, saved_as="follow")
+    with closing(gate):
         permits = gate.admit({pair.name: PlannedChanges(1, overwrites=1, deleting=True) for pair in copied})
         feed = open_feed(migration, journal, {pair.plan.source.name for pair in pairs}, store.position)
         try:

@@ -35,7 +35,11 @@ def open_reverse_follower(rollback: Migration, transfer: Transfer, *, compacts: 
         raise InputError("Lookup tables have nothing to carry back. Name the tables that they are made from.")
     forget_interrupted(store, pairs)
     with ExitStack() as stack:
-        gate = stack.enter_context(closing(Gate(transfer, rollback.source, "sync --reverse --once", Event.CARRY_BACK)))
+        gate = stack.enter_context(
+            closing(
+                Gate(transfer, rollback.source, "sync --reverse --once", Event.CARRY_BACK, saved_as="follow --reverse")
+            )
+        )
         permits = gate.admit({pair.name: PlannedChanges(1, overwrites=1, deleting=True) for pair in pairs})
         protected = pairs if protects(playbook) else []
         lasting = {pair.plan.target.name: playbook.protection(pair.plan.short_name).stream for pair in protected}

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from shlex import quote
 
 from migrate.cluster.dropped_columns import column_drops
 from migrate.cluster.masks import refuse_masks, refuse_unmasking
@@ -27,7 +28,7 @@ from migrate.plan.table_plan import TablePlan
 from migrate.state.created import was_created
 from migrate.state.journal import Journal
 from migrate.state.life_cycle import Event, State, allows
-from migrate.state.recorded_columns import with_columns_of
+from migrate.state.recorded_columns import columns_dropped_again, with_columns_of
 from migrate.state.recorded_transforms import recorded_transforms
 from migrate.state.table_record import Identity
 from migrate.steps.context import Migration
@@ -37,7 +38,7 @@ from migrate.steps.shared.admission import Intent, identity_of, refuse_swapped_s
 from migrate.steps.shared.startup import offload_buckets, prepare_transfer, start_engine
 from migrate.steps.shared.unfollowed_changes import UnfollowedChangeError, needs_reset, refuse_unfit_table, reset_advice
 from migrate.target.catalog import DELETING, table_states, target_schema
-from migrate.target.default_ttl import fix_default_ttls
+from migrate.target.default_ttl import FixedDefaultTtlError, fix_default_ttls
 from migrate.target.handover import own_record, publish
 from migrate.target.records import TargetRecords
 from migrate.target.schema_changes import plan_alterations, send_alterations
@@ -239,6 +240,7 @@ class _Carrier:
         if transforms:
             offload_buckets(self._migration.source, self._migration.target, [plan])
         self._alter(plan, rewrites=any(before.source_schema != identity.source_schema for before in befores))
+        self._note_returned_columns(plan)
         if is_repair:
             return
         if any(map(identity.changes, befores)):
@@ -246,7 +248,27 @@ class _Carrier:
         self._record_columns(plan)
         has_other_default = self._on_target[plan.target.name].default_ttl != plan.target.default_ttl
         if has_other_default and self._intent.isolates and not record.handed_back:
-            fix_default_ttls(self._migration.target, [plan], lambda line: self._announce(plan, f"{line}."))
+            try:
+                fix_default_ttls(self._migration.target, [plan], lambda line: self._announce(plan, f"{line}."))
+            except FixedDefaultTtlError:
+                obstacle = "its default TTL has changed, and the target refused that for a multi-Region table"
+                raise self._needs_reset(plan, [obstacle]) from None
+
+    def _note_returned_columns(self, plan: TablePlan) -> None:
+        """After an accident on the source, the values that the next pass clears are the only copy."""
+        record = self._journal.record(plan.name)
+        if not (before := record.columns) or record.column_returned:
+            return
+        returned = columns_dropped_again(plan, before.drops, self._drops.get(plan.source.name, {}))
+        returned += [column.name for column in plan.target.columns if column.name in before.left]
+        if returned:
+            with self._journal.editing(plan.name) as record:
+                record.column_returned = True
+            self._announce(
+                plan,
+                f"{plan.name}: The column {quote_name(returned[0])} was dropped, and is back. The values that only the "
+                "target still has are saved for `undo`, and then cleared.",
+            )
 
     def _alter(self, plan: TablePlan, *, rewrites: bool = False) -> None:
         """Alters the table and its types. `rewrites` says that the source's columns are not those on record."""
@@ -312,11 +334,15 @@ class _Carrier:
         now = replace(with_columns_of(plan, before), drops=drops)
         if before:
             kept = {column.name for column in self._existing.tables[plan.target.name].columns}
+            expiry = (
+                " A row whose other cells expire sooner therefore stays there too. To avoid that, run "
+                f"`reset --table {quote(plan.short_name)}` and `copy`."
+            ) * (self._on_target[plan.target.name].ttl_enabled and not plan.target.has_counters)
             for name in sorted(kept.intersection(now.left).difference(before.left)):
                 self._announce(
                     plan,
                     f"{plan.target.full_name}: The column {quote_name(name)} is no longer copied. It stays on the "
-                    "target, with the values that it has.",
+                    f"target, with the values that it has.{expiry}",
                 )
             if before.drops != drops:  # No commit log names the rows that lose their values in this way.
                 self._look_again(plan)

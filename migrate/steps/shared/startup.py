@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from migrate import clock
 from migrate.capacity.apply import restore_capacity
+from migrate.cluster.dropped_columns import column_drops
 from migrate.cluster.inventory import inventory
 from migrate.cluster.masks import refuse_unmasking
 from migrate.cluster.quorum import require_quorum
 from migrate.cluster.session import Session
 from migrate.config.choices import UnknownTtl
+from migrate.cql.quoting import quote_name
 from migrate.cql.schema import POINTER
 from migrate.engines.engine import Engine, open_engine
 from migrate.errors import IncompleteError, InputError
@@ -24,13 +26,14 @@ from migrate.plan.table_plan import TablePlan
 from migrate.state.fingerprints import HiddenExpiries
 from migrate.state.journal import Journal
 from migrate.state.life_cycle import Event
+from migrate.state.recorded_columns import columns_dropped_again, with_columns_of
 from migrate.state.table_record import describe_changes
 from migrate.steps.context import Migration
 from migrate.steps.shared.admission import Intent, admit, identity_of, refuse_other_identity, refuse_swapped_sides
 from migrate.steps.shared.freeze import end_abandoned_freeze
 from migrate.steps.shared.locking import ask_to_step_aside, locked_journal
 from migrate.steps.shared.regions import count_other_regions
-from migrate.target.catalog import TableState, table_states
+from migrate.target.catalog import TableState, table_states, target_schema
 from migrate.target.mismatches import check_matches
 from migrate.target.waiting import wait_active
 
@@ -135,7 +138,7 @@ def recheck_plans(migration: Migration, transfer: Transfer) -> dict[str, TablePl
         table_states(migration.source, playbook.keyspace),
         table_states(transfer.target, playbook.target_keyspace),
     )
-    altered = {}
+    altered, drops = {}, column_drops(migration.source, playbook.keyspace)
     for pair in transfer.pairs:
         plan = plans.get(pair.name)
         if pair.name in migration.unplanned:
@@ -146,6 +149,8 @@ def recheck_plans(migration: Migration, transfer: Transfer) -> dict[str, TablePl
             states = on_source[plan.source.name], on_target[plan.target.name]
             if changes := identity_of(migration.source, migration.target, plan, *states).changes(pair.identity):
                 altered[pair.name] = describe_changes(changes)
+            elif again := columns_dropped_again(plan, pair.column_drops, drops.get(plan.source.name, {})):
+                altered[pair.name] = f"its column {quote_name(again[0])} was dropped and added again"
     if altered:
         raise AlteredError(altered)
     check_matches(transfer.target, [pair.plan for pair in transfer.pairs])
@@ -165,6 +170,8 @@ def _pairs(
         migration.target.cluster_info, [plan.target for plan in plans], is_source=False, recover=recover
     )
     buckets = offload_buckets(migration.source, migration.target, plans)
+    wider = _sides_with_left_columns(migration, journal, plans)
+    drops = column_drops(migration.source, migration.playbook.keyspace)
     began = {
         plan.source.name: _began_at(migration.notify_once, journal, plan) for plan in plans if plan.counts_from_writes
     }
@@ -190,14 +197,31 @@ def _pairs(
                 began_at=began.get(plan.source.name),
                 planned=_planned_expiries(plan, source),
             ),
-            with_state(target, state),
+            replace(with_state(target, state), with_left_columns=whole and with_state(whole, state)),
             identity_of(migration.source, migration.target, plan, on_source[plan.source.name], state),
             state.write_units,
             state.capacity.read_units or state.warm_units[0] or None,
+            drops.get(plan.source.name, {}),
         )
         for plan, source, target in zip(plans, sources, targets, strict=True)
-        for state in [states[plan.target.name]]
+        for state, whole in [(states[plan.target.name], wider.get(plan.target.name))]
     ]
+
+
+def _sides_with_left_columns(migration: Migration, journal: Journal, plans: list[TablePlan]) -> dict[str, TableSide]:
+    """Returns, by name, the target's tables that have columns which were copied earlier and no longer are."""
+    target, playbook = migration.target, migration.playbook
+    left = {plan.name: with_columns_of(plan, journal.record(plan.name).columns).left for plan in plans}
+    if not any(left.values()) or not (schema := target_schema(target, playbook.target_keyspace)):
+        return {}
+    tables = [
+        replace(plan.target, columns=(*plan.target.columns, *columns))
+        for plan in plans
+        if (table := schema.tables.get(plan.target.name))
+        and (columns := [each for each in table.regulars if each.name in left[plan.name]])
+    ]
+    sides = survey.sides(target.cluster_info, tables, is_source=False, recover=playbook.recover_ttl)
+    return {side.table.name: side for side in sides}
 
 
 def _planned_expiries(plan: TablePlan, source: TableSide) -> HiddenExpiries:

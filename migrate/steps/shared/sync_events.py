@@ -9,6 +9,8 @@ from migrate.state.counts import Count
 def announce_pass(events: EventStream, result: SyncResult) -> None:
     """A few rows that were still changing do not take back a `ready`, or a busy table would repeat it endlessly."""
     for table in result.tables:
+        if not (table.errors or table.held):
+            events.rejected(table.name, table.counts[Count.REJECTED])
         for cause, is_stalled, why in (
             ("pass_failed", bool(table.errors), "its last pass could not finish"),
             ("held", table.held, "its changes are held back until a person confirms them"),

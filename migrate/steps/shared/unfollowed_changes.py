@@ -34,7 +34,7 @@ class ResetAdvice(NamedTuple):
 def refuse_unfit_table(target: Session, plan: TablePlan) -> None:
     """Raises if Keyspaces would refuse the table as it is now, as when it has gained a vector column."""
     if refused := refused_objects(target, [plan]):
-        reasons = " ".join(f"{each.reason} {each.remedy}" for each in refused)
+        reasons = "\n".join(f"{each.reason}\n{each.remedy}" for each in refused)
         raise UnfollowedChangeError(f"{plan.name} has stopped. {reasons}\nThen run the same command again.")
 
 

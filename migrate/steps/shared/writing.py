@@ -16,7 +16,15 @@ from migrate.verify.passes import Passes
 from migrate.verify.rollback.rollback_pass import unmerged_changes
 
 
-def open_gate(migration: Migration, transfer: Transfer, command: str, event: Event, *, yes: bool = False) -> Gate:
+def open_gate(
+    migration: Migration,
+    transfer: Transfer,
+    command: str,
+    event: Event,
+    *,
+    yes: bool = False,
+    saved_as: str | None = None,
+) -> Gate:
     """Returns the gate that must permit each write, after the checks that apply to all three commands.
 
     After a rollback, tables that the application still seems to write to on the target are held back, unless `yes`.
@@ -26,7 +34,7 @@ def open_gate(migration: Migration, transfer: Transfer, command: str, event: Eve
     sources = (pair.source for pair in transfer.pairs if pair.plan.mode is not Mode.AGE_OUT)
     if questions := list(dict.fromkeys(filter(None, map(why_ttl_choice_is_needed, sources)))):
         raise InputError("\n".join([*questions, "Nothing was written."]))
-    gate = Gate(transfer, migration.source, command, event, yes=yes)
+    gate = Gate(transfer, migration.source, command, event, yes=yes, saved_as=saved_as)
     if not yes and (returned := [pair for pair in transfer.pairs if transfer.journal.record(pair.name).handed_back]):
         for name, cause in unmerged_changes(Passes(transfer), returned).items():
             gate.suspect_in_use(name, f"the application may still be using the target: {cause}")
