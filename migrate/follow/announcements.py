@@ -9,6 +9,7 @@ from migrate.monitoring.events import EventStream
 from migrate.plurals import counted, some_of
 from migrate.state.live import HELD_BY_BUDGET
 
+_LOSING_SECONDS = 30  # After a start or an outage, keys gather for a while before they become fewer.
 _REMEDIES = {
     HELD_BY_BUDGET: "Raise `write_units` in the playbook, or for now with `pace --write-units`.",
     "target write capacity": "The target is throttling. Raise the table's write capacity, or the account's quota.",
@@ -76,11 +77,11 @@ class Announcer:
         self._outage = outage or (self._outage if written_until == self._written_until else None)
         self._written_until = written_until
         if self._outage and lag > MOST_LAG_SECONDS:
-            self._fewest_pending = self._behind_since = None
             self._events.stalled("outage", f"Changes are waiting, because of {self._outage}. `follow` keeps trying.")
-            return
-        if not self._outage:
+        elif not self._outage:
             self._events.recovered("outage", "`follow` is going on.")
+        if self._outage or progress.feed_problems:  # Keys that gather meanwhile say nothing of the follower's speed.
+            self._fewest_pending = self._behind_since = None
         if lag < MOST_LAG_SECONDS / 2:
             self._held_by.clear()
             self._fewest_pending = self._behind_since = None
@@ -88,9 +89,9 @@ class Announcer:
             return
         self._held_by.update(held_by)
         self._fewest_pending = min(pending, self._fewest_pending or pending)
-        self._behind_since = self._behind_since or progress.at
-        has_lasted = progress.at - self._behind_since > MOST_LAG_SECONDS / 2  # A new start is behind for a moment.
-        if has_lasted and lag > MOST_LAG_SECONDS and pending > 1.1 * self._fewest_pending:
+        is_losing = lag > MOST_LAG_SECONDS and pending > 1.1 * self._fewest_pending
+        self._behind_since = (self._behind_since or progress.at) if is_losing else None
+        if self._behind_since and progress.at - self._behind_since >= _LOSING_SECONDS:
             limit = next((why for why, _ in self._held_by.most_common() if why in _REMEDIES), "")
             self._events.stalled(
                 "behind",

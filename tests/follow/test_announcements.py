@@ -73,5 +73,9 @@ def test_an_outage_is_a_stall_even_if_no_more_keys_come_but_not_if_it_holds_noth
 
 
 def test_an_application_that_is_too_fast_is_still_named_after_an_outage():
-    said = stalls_after((112, 100, 10, OUTAGE), (120, 105, 20, None), (135, 110, 30, None))
+    said = stalls_after((112, 100, 10, OUTAGE), (120, 105, 20, None), (135, 110, 30, None), (170, 140, 50, None))
     assert [each.cause for each in said] == ["outage", "outage", "behind"]
+
+
+def test_keys_that_gather_for_a_moment_after_a_start_or_an_outage_are_no_stall():
+    assert not stalls_after((149, 100, 55, None), (155, 100, 133, None), (165, 100, 700, None), (170, 169, 9, None))
