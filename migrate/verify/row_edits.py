@@ -72,10 +72,26 @@ def edit_of(
     if not columns:
         return None
     # A row that was made by UPDATE would vanish with its last cell. The target still has the row, so it gets an INSERT.
-    emptied = all(value is None for value in row.values) and not part.static
+    emptied = all(value is None for value in row.values)
+    inserted = not part.static and (emptied or _ends_sooner(original, row, columns))
     return Edit(
-        replace(row, row_expiry=copy.row_expiry) if emptied else row, frozenset(columns), False, not emptied, guesses
+        replace(row, row_expiry=copy.row_expiry) if inserted else row, frozenset(columns), False, not inserted, guesses
     )
+
+
+def _ends_sooner(original: RawRow, row: RawRow, written: Collection[int]) -> bool:
+    """Whether the written cells bring the end of the whole row forward, as an INSERT with a TTL does.
+
+    The original's key must then end with them, or it would stay behind as a row of nulls. Keyspaces cannot tell such
+    an INSERT from an UPDATE, so only a key that outlived its cells already is taken to be meant to stay.
+    """
+    before, after = (
+        {at: max(each.expiries[at]) for at, value in enumerate(each.values) if value is not None}
+        for each in (original, row)
+    )
+    old_end, new_end = max(before.values(), default=original.row_expiry), max(after.values())
+    is_written = any(after.get(at) == new_end for at in written)
+    return is_written and new_end + TOLERANCE_SECONDS < old_end and original.row_expiry <= old_end + TOLERANCE_SECONDS
 
 
 def _keep_element_expiries(part: TablePart, at: int, original: RawRow, row: RawRow) -> bool:

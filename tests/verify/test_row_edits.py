@@ -56,6 +56,20 @@ def test_a_row_whose_last_cell_is_cleared_is_inserted_so_that_it_stays():
     assert (found.columns, found.update_only, found.row.row_expiry) == ({A}, False, NOW + 900)
 
 
+def test_a_row_that_is_written_again_with_a_ttl_leaves_no_key_behind():
+    copy = row(0, Expiring(5, 900), None, None)
+    for original in (row(0, 1, 2, None), row(0, Expiring(1, 5000), None, None), row(0, None, None, None)):
+        found = edit(original, copy, [A, B])
+        assert (found.update_only, found.row.row_expiry) == (False, NOW + 900)
+
+
+def test_a_key_keeps_its_expiry_unless_a_written_cell_ends_the_row_sooner():
+    copy = row(0, Expiring(5, 900), None, None)
+    assert edit(row(0, Expiring(1, 50), None, None), copy, [A]).update_only
+    assert edit(row(0, Expiring(5, 900), 2, None), copy, [B]).update_only
+    assert edit(row(0, Expiring(1, 5000), None, None, key_seconds=9000), copy, [A]).update_only
+
+
 def test_old_elements_keep_their_expiries_where_the_target_cannot_tell_them():
     original = row(0, 1, None, Expiring([2, 3], [50, 900]))
     assert edit(original, row(0, 1, None, [2, 3]), [L], unknown=[L]) is None

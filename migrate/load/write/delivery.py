@@ -76,7 +76,8 @@ class Delivery:
         """Send everything, and record the outcome in the `WriteResult`.
 
         A failure normally counts against a row only while other writes succeed. Rows that are `suspect` may have been
-        rejected before, so their failures always count.
+        rejected before, so their failures always count. They may also replace older values, so one that expires on its
+        way is still sent. Otherwise the value that it had replaced would stay.
         """
         sender, retries = self._sender, self._sender.retry_policy()
         todo = self._written.arrived(self._batch)
@@ -84,9 +85,10 @@ class Delivery:
             sender.target.cluster_info.capabilities.writes_per_request > 1 and not self._batch.part.table.has_counters
         )
         await sender.worker.afford_writes(sum(int(self._units[each.rows] @ todo[each.rows]) for each in self._stages))
+        expired_before = self._batch.read_at - 1 if suspect else math.inf
         while todo.any():
             before = sender.accepted
-            errors = await self._attempt(todo, batched)
+            errors = await self._attempt(todo, batched, expired_before)
             if others_succeed := sender.accepted > before:
                 retries.progressed()
             if not batched:  # a batch's error says nothing about any one of its rows
@@ -105,7 +107,7 @@ class Delivery:
                     await sender.refusals.pause(tries)
             self._stamps += todo
 
-    async def _attempt(self, todo: Bools, batched: bool) -> dict[int, RequestError]:
+    async def _attempt(self, todo: Bools, batched: bool, expired_before: float) -> dict[int, RequestError]:
         """Send what is left of each row in `todo`, up to its first failure. Returns the errors by row."""
         errors: dict[int, RequestError] = {}
         pending = todo.copy()
@@ -119,7 +121,13 @@ class Delivery:
             begins = self._first_stage[rows] == number
             read_at = self._batch.read_at if begins.any() else math.inf  # a row that was begun is always finished
             sent = await self._sender.send(
-                bound, expiries, self._units[rows], self._partitions[rows], read_at=read_at, batched=batched
+                bound,
+                expiries,
+                self._units[rows],
+                self._partitions[rows],
+                read_at=read_at,
+                batched=batched,
+                expired_before=expired_before,
             )
             self._written.note(self._batch, rows, sent)
             whole_row = begins & (expiries >= self._batch.row_expiries[rows])

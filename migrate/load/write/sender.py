@@ -1,6 +1,7 @@
 """Sending writes once, without retries, at the rate that the budget, the table and each partition allow."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -66,11 +67,20 @@ class Sender:
         return RetryPolicy(f"write to {self.target.label}", self.worker.config.retry_seconds)
 
     async def send(
-        self, bound: BoundStatements, expiries: Ints, units: Ints, partitions: Hashes, *, read_at: float, batched: bool
+        self,
+        bound: BoundStatements,
+        expiries: Ints,
+        units: Ints,
+        partitions: Hashes,
+        *,
+        read_at: float,
+        batched: bool,
+        expired_before: float = math.inf,
     ) -> SendResult:
         """Send each bound statement once. Its TTL is worked out from its expiry at the moment of sending.
 
-        Raises StaleReadError if `read_at` is too long ago. With `batched`, writes go in unlogged batches.
+        Raises StaleReadError if `read_at` is too long ago. With `batched`, writes go in unlogged batches. A statement
+        whose expiry has passed is left out if that is `expired_before` the given time, and otherwise gets one second.
         """
         sent = SendResult()
         order, due = np.arange(len(bound)), np.zeros(len(bound))
@@ -100,7 +110,9 @@ class Sender:
                 break
             span = slice(at, end)
             batch_by = partitions[span] if batched else None
-            request = self._execute(bound[span], expiries[span], units[span], order[span], batch_by, sent)
+            request = self._execute(
+                bound[span], expiries[span], units[span], order[span], batch_by, expired_before, sent
+            )
             requests.append(asyncio.create_task(request))
             at = end
         with self.worker.waiting("target replies"):
@@ -121,6 +133,7 @@ class Sender:
         units: Ints,
         places: Ints,
         batch_by: Hashes | None,
+        expired_before: float,
         sent: SendResult,
     ) -> None:
         taken = int(units.sum())
@@ -128,6 +141,7 @@ class Sender:
             now = clock.now()
             if expiries.min() < NEVER:
                 ttls = np.minimum(expiries - int(now), limits.MAX_TTL_SECONDS)
+                ttls = np.where(expiries < expired_before, ttls, np.maximum(ttls, 1))
                 bound = replace(bound, ttls=np.where(expiries == NEVER, 0, ttls))
                 if not (alive := ttls > 0).all():  # a TTL of 0 would mean forever
                     sent.expired += places[~alive].tolist()

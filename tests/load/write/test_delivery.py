@@ -62,7 +62,7 @@ class ScriptedSender:
         if self._waits > 100:
             raise GaveUpError
 
-    async def send(self, bound, expiries, units, partitions, *, read_at, batched):
+    async def send(self, bound, expiries, units, partitions, *, read_at, batched, expired_before):
         result = SendResult()
         for at in range(len(bound)):
             key, verb = int.from_bytes(bound.cells.value(at, 0)), bound.statements[bound.which[at]].cql.split()[0]
