@@ -67,8 +67,8 @@ def cutover(
       keyspaces-migrate cutover shop.yaml --within 5
       keyspaces-migrate cutover shop.yaml --table orders
     """
-    if undo and unchecked:
-        raise BadParameter("--undo and --unchecked are opposites. Give one of them.")
+    if undo and (unchecked or switched):
+        raise BadParameter(f"--undo and --{'unchecked' if unchecked else 'switched'} are opposites. Give one of them.")
     if (within or dry_run) and (undo or unchecked or switched):
         raise BadParameter("--within and --dry-run do not go with --undo, --unchecked or --switched.")
     with options.migration(read_units=read_units, workers=workers, engine=engine, reverse=reverse or undo) as migration:
@@ -77,8 +77,10 @@ def cutover(
         from migrate.steps import cutover as steps
         from migrate.steps.shared.freeze import confirm_switch
 
+        on_source = undo != reverse
         if switched:
-            tables = confirm_switch(migration)
+            freeze = confirm_switch(migration)
+            tables, on_source = freeze.tables, freeze.backwards
         elif undo:
             tables = steps.undo_rollback(migration) if reverse else steps.undo_cutover(migration, yes=yes)
         elif unchecked:
@@ -92,7 +94,7 @@ def cutover(
         if options.json:
             print_json({"undone" if undo else "recorded": True, "changed_tables": tables})
         else:
-            side = "source" if undo != reverse else "target"
+            side = "source" if on_source else "target"
             say(f"It is on record that the application uses the {side} for {', '.join(tables)}.")
 
 

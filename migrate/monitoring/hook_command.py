@@ -7,11 +7,13 @@ import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from threading import Event
 
 from migrate.config.hooks import Hook
 from migrate.config.playbook import Playbook
 from migrate.config.secrets import without_secrets
+from migrate.monitoring.running_hook import hook_file, note_hook
 
 VARIABLE_PREFIX = "KEYSPACES_MIGRATE_"
 
@@ -30,32 +32,42 @@ def run_hook(
     seconds: float,
     variables: Mapping[str, str] | None = None,
     give_up: Event | None = None,
+    noted_in: Path | None = None,
 ) -> str | None:
     """Runs the hook, if the playbook has it. Returns None if all went well, and otherwise a sentence that says what
     failed, which is fit for an event.
 
     After `seconds`, on Ctrl-C, or once `give_up` is set, the hook is killed with all its children. Its output goes to
     standard error, because standard output is kept for the result. The hook gets `variables` with VARIABLE_PREFIX
-    before each name.
+    before each name. While it runs it is `noted_in` a file, for `end_leftover_hook`.
     """
     command = playbook.hooks.command(hook)
     if command is None:
         return None
-    give_up, deadline = give_up or Event(), time.monotonic() + seconds
+    give_up = give_up or Event()
     if give_up.is_set():
         return f"The {hook} hook was skipped, because the command has ended."
     named = {"HOOK": str(hook), "KEYSPACE": playbook.keyspace, **(variables or {})}
-    try:
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", command],
-            cwd=playbook.origin.path.parent if playbook.origin.path else None,
-            env=_environment() | {VARIABLE_PREFIX + name: value for name, value in named.items()},
-            stdin=subprocess.DEVNULL,
-            stdout=_STANDARD_ERROR,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:  # The locale may be unable to encode the command.
-        return f"The {hook} hook could not be started: {getattr(error, 'strerror', None) or type(error).__name__}."
+    with hook_file(noted_in) as file:
+        try:
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", command],
+                cwd=playbook.origin.path.parent if playbook.origin.path else None,
+                env=_environment() | {VARIABLE_PREFIX + name: value for name, value in named.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,
+                start_new_session=True,
+                pass_fds=[file.fileno()] if file else [],
+            )
+        except (OSError, ValueError) as error:  # The locale may be unable to encode the command.
+            return f"The {hook} hook could not be started: {getattr(error, 'strerror', None) or type(error).__name__}."
+        if file:
+            note_hook(file, hook, process.pid, seconds)
+        return _wait_for(process, hook, seconds, give_up)
+
+
+def _wait_for(process: subprocess.Popen[bytes], hook: Hook, seconds: float, give_up: Event) -> str | None:
+    deadline = time.monotonic() + seconds
     try:
         while (code := process.poll()) is None:
             if give_up.is_set():

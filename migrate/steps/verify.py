@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 from migrate import clock
 from migrate.config.changes import ChangeKind
@@ -12,7 +13,7 @@ from migrate.load.gate import Gate
 from migrate.load.transfer import TablePair, Transfer
 from migrate.results.verify import VerifyResult
 from migrate.state.counts import Count
-from migrate.state.life_cycle import Event, allows
+from migrate.state.life_cycle import Event, State, allows
 from migrate.state.table_record import LastVerification
 from migrate.state.units import COPY, Task
 from migrate.steps.context import Migration
@@ -75,7 +76,17 @@ def verify_tables(
     with transfer.journal.transaction():
         for pair, check in zip(pairs, checks, strict=True) if not request.partial else ():
             _record_outcome(transfer, pair, check, None if gate or check.resumed_from else seconds)
+        for pair, check in zip(pairs, checks, strict=True):
+            _doubt_following(transfer, pair, check)
     return VerifyResult(checks, request, ageing, seconds)
+
+
+def _doubt_following(transfer: Transfer, pair: TablePair, check: TableCheck) -> None:
+    """The feed may never name a row that differs, so a followed table needs another scan before it is cut over."""
+    if sum(check.counts[kind] for kind in KINDS) > check.counts[Count.REJECTED]:
+        with transfer.journal.editing(pair.name) as record:
+            if record.followed and record.state is not State.CUT_OVER:
+                record.followed = replace(record.followed, since=clock.now(), gaps=("A comparison found differences",))
 
 
 def _record_outcome(transfer: Transfer, pair: TablePair, check: TableCheck, seconds: float | None) -> None:

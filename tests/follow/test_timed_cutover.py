@@ -39,7 +39,7 @@ def test_a_no_go_a_deadline_a_signal_and_a_crash_each_start_the_writers_again(tw
     assert "exit code 7" in following.cutover(code=1)["obstacles"][0]
     assert following.hooks_run() == ["freeze", "unfreeze"]
 
-    following.hooks(freeze="touch frozen; sleep 3")
+    following.hooks(freeze="touch frozen; while sleep 0.1; do touch frozen; done")
     for number, then in ((signal.SIGTERM, None), (signal.SIGKILL, "verify")):
         running = trip.start("cutover", "--within", WITHIN)
         running.wait_until((following.folder / "frozen").exists)
@@ -50,6 +50,33 @@ def test_a_no_go_a_deadline_a_signal_and_a_crash_each_start_the_writers_again(tw
             trip(then)
         assert following.hooks_run() == ["freeze", "unfreeze"] and not (following.folder / "frozen").exists()
     assert "cut over" not in states(trip)
+
+
+def test_what_verify_has_found_blocks_a_go_until_follow_has_scanned_again(two_tables):
+    following, trip = two_tables, two_tables.trip
+    trip("follow", "--until-ready")
+    trip.on(trip.backend, "DELETE FROM ks.a WHERE k = 0")
+    trip("verify", code=1)
+    assert "Not verified yet" in following.cutover(code=1)["obstacles"][0]
+    trip("follow", "--until-ready")
+    trip.assert_same("a")
+
+
+def test_an_open_freeze_ends_for_all_its_tables_and_not_after_a_go_from_another_folder(two_tables):
+    following, trip = two_tables, two_tables.trip
+    trip("copy")
+    following.hooks(switch="exit 1")
+    following.cutover(code=3)
+    assert "Run this command for all of them" in trip("cutover", "--undo", "--table", "a", code=2)["error"]
+    trip("cutover", "--undo")
+    assert following.hooks_run() == ["freeze", "switch", "unfreeze"]
+
+    following.hooks(freeze="kill -9 $PPID")
+    assert trip.start("cutover", "--within", WITHIN).wait().code == -signal.SIGKILL
+    trip("cutover", "--unchecked", "--table", "a", code=2)
+    trip.elsewhere("cutover", "--unchecked")
+    trip("sync", "--once", code=2)
+    assert following.hooks_run() == ["freeze"] and "may still be stopped" not in trip.cli("status").stdout
 
 
 def test_tables_move_in_waves_and_a_switch_that_did_not_finish_is_never_followed_by_unfreeze(two_tables):

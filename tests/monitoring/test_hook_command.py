@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from migrate.config.changes import IGNORED_BY_RESUME
@@ -5,6 +8,7 @@ from migrate.config.hooks import Hook
 from migrate.config.playbook import load_playbook
 from migrate.errors import InputError
 from migrate.monitoring.hook_command import run_hook
+from migrate.monitoring.running_hook import end_leftover_hook
 
 
 @pytest.fixture
@@ -51,3 +55,15 @@ def test_hooks_do_not_restart_a_run(playbook):
 def test_a_mistake_is_named_with_its_line(playbook, text):
     with pytest.raises(InputError, match=r"shop\.yaml:3: hooks\.re"):
         playbook(text)
+
+
+@pytest.mark.parametrize(("hook", "seconds"), [(Hook.FREEZE, 60), (Hook.SWITCH, 0.5)])
+def test_the_next_command_kills_a_leftover_freeze_and_waits_for_any_other_hook(playbook, tmp_path, hook, seconds):
+    loaded, path = playbook(f"hooks: {{{hook}: 'sleep {seconds}; touch done; sleep 2 &'}}"), tmp_path / "hook"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run_hook, loaded, hook, 120, noted_in=path)
+        while not (running.done() or (path.exists() and path.read_text())):
+            time.sleep(0.01)
+        end_leftover_hook(path, lambda _: None)
+        assert (tmp_path / "done").exists() == (hook is Hook.SWITCH)
+        assert running.result() == (None if hook is Hook.SWITCH else "The freeze hook was ended by signal 9.")

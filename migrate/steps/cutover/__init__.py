@@ -31,7 +31,7 @@ from migrate.steps.rollback import open_rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.following import open_follower
 from migrate.steps.shared.following_back import open_reverse_follower, stop_unneeded_streams
-from migrate.steps.shared.freeze import end_freeze
+from migrate.steps.shared.freeze import end_freeze_without_go, forget_freeze
 from migrate.steps.shared.startup import open_transfer, prepare_transfer
 from migrate.verify.passes import JOB_MODULES, Passes
 from migrate.verify.rollback import cut_over_rows, rollback_pass
@@ -138,6 +138,7 @@ def roll_back(
 
 def record_cutover(migration: Migration) -> list[str]:
     """`cutover --unchecked`: record that the application has moved already, and return the tables' names."""
+    forget_freeze(migration, backwards=False)
     with open_transfer(migration, [], Intent("cutover --unchecked", Event.RECORD_CUT_OVER)) as transfer:
         unrecorded = [pair for pair in transfer.pairs if not _has_cut_over_rows(transfer, pair)]
         for pair in unrecorded:
@@ -150,6 +151,7 @@ def record_cutover(migration: Migration) -> list[str]:
 
 def record_rollback(rollback: Migration, *, yes: bool = False) -> list[str]:
     """`cutover --reverse --unchecked`, for an application that is back on the source already."""
+    forget_freeze(rollback, backwards=True)
     return _abandon_target(rollback, Intent("cutover --reverse --unchecked", Event.ROLL_BACK, yes))
 
 
@@ -165,7 +167,7 @@ def undo_rollback(rollback: Migration) -> list[str]:
     """
     with open_transfer(rollback, [], Intent("cutover --reverse --undo", Event.UNDO_ROLL_BACK)) as transfer:
         record_handover(rollback.source, transfer, Event.UNDO_ROLL_BACK)
-        end_freeze(rollback, transfer.journal)
+        end_freeze_without_go(rollback, transfer.journal)
     return _names(transfer)
 
 
@@ -187,7 +189,7 @@ def _abandon_target(rollback: Migration, intent: Intent) -> list[str]:
             )
             raise InputError("\n".join(["The cut-over stays on record.", *reasons, advice]))
         record_handover(rollback.source, transfer, intent.event, yes=intent.yes)
-        end_freeze(rollback, transfer.journal)
+        end_freeze_without_go(rollback, transfer.journal)
         stop_unneeded_streams(rollback, transfer.journal)
     return _names(transfer)
 

@@ -105,7 +105,7 @@ class _Freezer:
         timer = threading.Timer(seconds, self._end)
         try:
             save_freeze(self._journal, freeze)
-            if problem := run_freeze_hook(playbook, Hook.FREEZE, freeze, seconds):
+            if problem := run_freeze_hook(playbook, self._journal, Hook.FREEZE, freeze, seconds):
                 obstacles = [problem]
             else:
                 timeline.add("Writers stopped")
