@@ -82,6 +82,8 @@ class FollowedMigration:
         """A no-go is right only if one of its obstacles has the words in `naming`."""
         attempt = self.commands.start("cutover", "--within", WITHIN_SECONDS, *flags)
         result = attempt.finish(expected=min(attempt.process.wait(), 1))[-1]
+        if result["go"] and not go:
+            sys.exit(f"{step} did not stop the cut-over.")
         is_right = result["go"] == go and (go or any(naming in each for each in result["obstacles"]))
         counts = {"go": int(result["go"]), "freeze ms": int(1000 * result["freeze_seconds"])}
         return Measured(self.scenario, step, counts, int(not is_right), result["obstacles"])
