@@ -94,6 +94,7 @@ class Follower:
         self.store = FollowStore(transfer.journal, backwards=direction.backwards)
         self.tables = {table.name: table for table in tables}
         self.changed: str | None = None  # why the follower has to be set up again
+        self.pending_hints: list[str] = []  # as the feed last saw them
         self._feed, self._announcer = feed, Announcer(events, transfer.playbook)
         self._position: Position | None = None
         self._saved_position: Position | None = None
@@ -306,6 +307,7 @@ class Follower:
             else:
                 self._add_gap(names, gap.cause)
         self._position, self._feed_problems = changes.position, changes.problems
+        self.pending_hints = changes.pending_hints
         self._complete_until = max(self._complete_until, changes.complete_until)
         if not changes.problems:
             self._delay.add(self._complete_until)

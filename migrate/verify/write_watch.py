@@ -47,7 +47,7 @@ class WriteWatch:
                 if table_id in self._truncations
                 and was_truncated(self._truncations[table_id], truncated.get(table_id, {}))
             ),
-            *hint_obstacles(after),
+            *hint_obstacles(after.pending_hints),
         ]
         return ObservedWrites(written is not None, obstacles, after.unreachable or self._before.unreachable)
 
@@ -66,6 +66,6 @@ class WriteWatch:
                 )
 
 
-def hint_obstacles(activity: Activity) -> list[str]:
+def hint_obstacles(pending_hints: list[str]) -> list[str]:
     advice = "so a replica may lack writes. Bring every node up, and wait until the hints are delivered"
-    return [f"{each}, {advice}" for each in activity.pending_hints]
+    return [f"{each}, {advice}" for each in pending_hints]

@@ -65,6 +65,7 @@ class FollowedRoute:
         if not obstacles:
             self._catch_up(seconds, checks_seconds)
         progress = self._look()
+        obstacles = obstacles or hint_obstacles(self._follower.pending_hints)
         obstacles += [
             f"{each} Let `follow{' --reverse' * self.backwards}` run until it is ready"
             for each in progress.waiting_for()
@@ -107,7 +108,7 @@ class FollowedRoute:
             obstacles += condition(self._attempt, evidence)
         if written and not obstacles:
             obstacles = [f"{some_of(written, 10)} was written to during the freeze. Make the freeze stop every writer"]
-        if obstacles:
+        if obstacles := obstacles or hint_obstacles(self._follower.pending_hints):
             return obstacles
         timeline.add("A quiet second, and every change written and read back")
         return self._last_look(quiet_from)
@@ -161,7 +162,7 @@ class FollowedRoute:
     def _writes_before_freeze(self) -> ObservedWrites:
         """Writes are still going on, but hints and nodes that do not answer would make a freeze pointless."""
         activity = read_activity(self._attempt.migration.source, self._attempt.migration.playbook.keyspace)
-        return ObservedWrites(True, hint_obstacles(activity), activity.unreachable)
+        return ObservedWrites(True, hint_obstacles(activity.pending_hints), activity.unreachable)
 
     def _watch_writes(self) -> WriteWatch:
         return WriteWatch(self._attempt.migration.source, self._attempt.migration.playbook.keyspace, "source")
