@@ -16,6 +16,7 @@ from migrate.cluster.activity import read_activity
 from migrate.follow.follower import Follower
 from migrate.follow.key_index import rejected_keys, remove_index
 from migrate.follow.readiness import FollowProgress
+from migrate.follow.spot_check import spot_check
 from migrate.follow.tables import TableProgress
 from migrate.keyspaces.freeze import QUIET_SECONDS
 from migrate.plurals import counted, some_of
@@ -64,6 +65,10 @@ class FollowedRoute:
         checks_seconds = time.monotonic() - began
         if not obstacles:
             self._catch_up(seconds, checks_seconds)
+        if not (obstacles or self.backwards or self._look().waiting_for()):
+            spot_check(self._follower, self.tables, self._write_all_so_far)
+            if self._look().waiting_for() or self._progress.predicted_freeze(checks_seconds) > seconds:
+                self._catch_up(seconds, checks_seconds)
         progress = self._look()
         obstacles = obstacles or hint_obstacles(self._follower.pending_hints)
         obstacles += [
@@ -89,6 +94,12 @@ class FollowedRoute:
             if progress.lag_seconds < 0.9 * least_lag:
                 least_lag, closer_at = progress.lag_seconds, clock.now()
             time.sleep(5 * _POLL_SECONDS)
+
+    def _write_all_so_far(self) -> bool:
+        now = clock.now()
+        return self._wait(
+            lambda found: all(each.written_until >= now for each in found.tables), now + _PATIENCE_SECONDS
+        )
 
     def prove(self, deadline: float, timeline: Timeline) -> list[str]:
         frozen_at = clock.now()
