@@ -7,7 +7,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from migrate.errors import InputError
+
 Position = dict[str, str]  # how far each node or shard has been read, in terms that only its feed understands
+
+
+class UnreadFeedError(InputError):
+    """Some nodes cannot be read. Each line of the message gives a cause and its remedy."""
 
 
 class Bound(NamedTuple):

@@ -35,6 +35,11 @@ def test_a_no_go_a_deadline_a_signal_and_a_crash_each_start_the_writers_again(tw
     rehearsed = following.cutover("--dry-run")
     assert rehearsed["go"] and not rehearsed["recorded"] and following.hooks_run() == ["freeze", "unfreeze"]
 
+    trip.playbook(follow=following.section | {"shell": ["false"]})
+    assert following.cutover(code=1)["obstacles"][0].startswith("Cannot read the commit log of 127.0.0.1")
+    assert not following.hooks_run()
+    trip.playbook(follow=following.section)
+
     following.hooks(freeze="exit 7")
     assert "exit code 7" in following.cutover(code=1)["obstacles"][0]
     assert following.hooks_run() == ["freeze", "unfreeze"]
@@ -52,14 +57,17 @@ def test_a_no_go_a_deadline_a_signal_and_a_crash_each_start_the_writers_again(tw
     assert "cut over" not in states(trip)
 
 
-def test_what_verify_has_found_blocks_a_go_until_follow_has_scanned_again(two_tables):
+def test_rows_that_were_deleted_on_the_target_block_a_go_until_follow_has_scanned_again(two_tables):
+    """`verify` finds those of one table, and the cut-over's own spot check those of the other."""
     following, trip = two_tables, two_tables.trip
     trip("follow", "--until-ready")
-    trip.on(trip.backend, "DELETE FROM ks.a WHERE k = 0")
-    trip("verify", code=1)
-    assert "Not verified yet" in following.cutover(code=1)["obstacles"][0]
+    trip.on(trip.backend, "DELETE FROM ks.a WHERE k = 0; DELETE FROM ks.b WHERE k = 0")
+    trip("verify", "--table", "a", code=1)
+    for name in "ab":
+        assert following.cutover("--table", name, code=1)["obstacles"][0].startswith("Not verified yet")
+    assert not following.hooks_run()
     trip("follow", "--until-ready")
-    trip.assert_same("a")
+    trip.assert_same("a", "b")
 
 
 def test_an_open_freeze_ends_for_all_its_tables_and_not_after_a_go_from_another_folder(two_tables):

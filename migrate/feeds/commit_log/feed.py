@@ -10,7 +10,7 @@ from migrate import clock
 from migrate.cluster.session import Session
 from migrate.config.follow import FollowSettings
 from migrate.errors import InputError
-from migrate.feeds.api import Changes, Feed, Gap, Position
+from migrate.feeds.api import Changes, Feed, Gap, Position, UnreadFeedError
 from migrate.feeds.commit_log.cluster_watch import ClusterView, ClusterWatch
 from migrate.feeds.commit_log.link import ANSWER_SECONDS
 from migrate.feeds.commit_log.mutations import MutationParser, load_parser
@@ -144,7 +144,7 @@ class CommitLogFeed:
         causes = {node: node.link.failure or "Its reader did not start in time." for node in waiting.values()}
         causes |= {node: cause for node, cause in self._refusals().items() if node not in causes}
         if causes:
-            raise InputError("\n".join(_by_cause(causes)))
+            raise UnreadFeedError("\n".join(_by_cause(causes)))
 
     def _follow_cluster(self, changes: Changes) -> None:
         before, view, told = self._view, self._watch.view, self._watch.settings

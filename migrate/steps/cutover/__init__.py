@@ -13,6 +13,7 @@ from shlex import quote
 
 from migrate import clock
 from migrate.errors import InputError
+from migrate.feeds.api import UnreadFeedError
 from migrate.follow.follower import Follower
 from migrate.follow.store import FollowStore
 from migrate.load.transfer import TablePair, Transfer
@@ -26,7 +27,7 @@ from migrate.steps.cutover.followed import FollowedRoute
 from migrate.steps.cutover.handover import record_handover
 from migrate.steps.cutover.rolling_back import FollowedRollback, ScannedRollback
 from migrate.steps.cutover.scanned import ScannedRoute
-from migrate.steps.cutover.timed import Confirm, check_hooks, timed_cutover
+from migrate.steps.cutover.timed import Confirm, check_hooks, refused_cutover, timed_cutover
 from migrate.steps.rollback import open_rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.following import open_follower
@@ -63,11 +64,15 @@ def cutover(
         )
         journal = transfer.journal
         if within is not None and any(journal.record(pair.name).followed for pair in transfer.pairs):
-            with _follow_all(migration, transfer, _names(transfer)) as follower:
-                followed = FollowedRoute(attempt, follower)
-                result = timed_cutover(migration, journal, followed, within, dry_run=dry_run, confirm=confirm)
-                if result.recorded:
-                    followed.tidy_up()
+            try:
+                with _follow_all(migration, transfer, _names(transfer)) as follower:
+                    followed = FollowedRoute(attempt, follower)
+                    result = timed_cutover(migration, journal, followed, within, dry_run=dry_run, confirm=confirm)
+                    if result.recorded:
+                        followed.tidy_up()
+            except UnreadFeedError as error:
+                causes = [each.removesuffix(".") for each in migration.playbook.conceal(str(error)).splitlines()]
+                return refused_cutover(migration, _names(transfer), causes, within, dry_run=dry_run)
             return result
         route = ScannedRoute(attempt)
         if within is not None:

@@ -19,6 +19,7 @@ from migrate.state.following import Freeze, FreezeStage, read_freeze, save_freez
 from migrate.state.journal import Journal
 from migrate.steps.context import Migration
 from migrate.steps.shared.freeze import end_freeze, run_freeze_hook
+from migrate.verify.options import VerifyOptions
 
 # Is given a request to a person, and returns once that person says that it is done.
 Confirm = Callable[[str], object]
@@ -79,7 +80,19 @@ def timed_cutover(
         obstacles, timing = _Freezer(migration, journal, route, timing).run(dry_run=dry_run, confirm=confirm)
     frozen_for = timing.steps[-1][1] if timing.steps else 0
     result = CutoverResult(route.verification(), obstacles, route.tables, frozen_for, dry_run, timing)
-    if obstacles:
+    return _reported(migration, result)
+
+
+def refused_cutover(
+    migration: Migration, tables: list[str], obstacles: list[str], seconds: float, *, dry_run: bool
+) -> CutoverResult:
+    """The no-go for followed tables whose feed cannot be opened. Nothing has been stopped."""
+    unchecked, timing = VerifyResult([], VerifyOptions(), {}, 0), TimedFreeze(seconds, None, True, clock.now())
+    return _reported(migration, CutoverResult(unchecked, obstacles, tables, 0, dry_run, timing))
+
+
+def _reported(migration: Migration, result: CutoverResult) -> CutoverResult:
+    if result.obstacles:
         migration.events.failed("no_go", "The cut-over has ended in a no-go.")
     return replace(result, report=_write_report(migration, result))
 
