@@ -35,6 +35,12 @@ def empty_row(part: TablePart, key: tuple[bytes | None, ...]) -> RawRow:
     return RawRow(key, [None] * len(part.values), [[NEVER] for _ in part.values])
 
 
+def without_values(batch: Batch) -> Batch:
+    """Return rows with the same keys, and nulls."""
+    part = batch.part
+    return batch_of(part, [empty_row(part, batch.keys.row(row)) for row in range(len(batch))], batch.read_at)
+
+
 def batch_of(part: TablePart, rows: Sequence[RawRow], read_at: float) -> Batch:
     batch = Batch(
         part,

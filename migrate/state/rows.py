@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from migrate.cql.batch import NEVER, Batch, TablePart
 from migrate.cql.kernels import Bools, Ints
-from migrate.cql.row import RawRow, batch_of, empty_row
+from migrate.cql.row import RawRow, without_values
 from migrate.state.fingerprints import value_hashes
 from migrate.state.parquet import binary_column, versioned
 
@@ -91,9 +91,7 @@ def overwritten_rows(before: Batch, after: Batch, chosen: Bools) -> pa.Table:
 
 def absent_rows(after: Batch, chosen: Bools) -> pa.Table:
     """Return entries that record that the rows of `after` did not exist before they were written."""
-    blank = batch_of(
-        after.part, [empty_row(after.part, after.keys.row(row)) for row in range(len(after))], after.read_at
-    )
+    blank = without_values(after)
     return _with(
         overwritten_rows(blank, after, chosen), reason=["it was added"] * len(after), absent=[True] * len(after)
     )

@@ -204,6 +204,13 @@ def hidden_changes(source: str, baseline: str, *, same_values: bool = False) -> 
             AND (apart({ours}, {theirs}) OR (({intact}) AND apart(a.hidden_expiries, b.hidden_expiries)))"""
 
 
+def ending_sooner(source: str, baseline: str) -> str:
+    """Select the rows that expire sooner than they did when last written, as when a longer-lived column is dropped."""
+    return f"""
+        SELECT static, key, true AS rewrite, a.source_key FROM {source} a JOIN {baseline} b USING (static, key)
+        WHERE NOT static AND a.row_expiry + {TOLERANCE_SECONDS} < coalesce(b.row_expiry, {NEVER})"""
+
+
 def listed(name: str) -> str:
     """Select every key of a set of suspects."""
     return f"SELECT static, key, coalesce(rewrite, false) AS rewrite, source_key FROM {name}"

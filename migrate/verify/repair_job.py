@@ -85,7 +85,8 @@ class _Repairer(Rechecker):
         # A cell whose expiry cannot be compared may have a new one, so it goes along whenever its row is written.
         untimed = source.present & ~comparison.timed
         chosen = comparison.values | comparison.expiries | untimed
-        if not self._job.plan.lookup:  # a lookup table's entries can outlast their cells, which no target shows
+        # A lookup table's entries can outlast their cells, and so can a dropped column's value. Neither is compared.
+        if not (self._job.plan.lookup or self._job.target.with_left_columns):
             rewrite = rewrite & (untimed.any(axis=1) | (not comparison.markers))
         keys = np.flatnonzero(recheck.steady & source.exists & (comparison.differs | rewrite))
         failed, rejected = np.zeros((2, len(chosen)), bool)

@@ -18,7 +18,7 @@ from migrate.state.units import OutputFile, Task
 from migrate.verify import suspects
 from migrate.verify.baseline import DIRTY, Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import Join, differing, hidden_changes, listed, open_join, strays
+from migrate.verify.join import Join, differing, ending_sooner, hidden_changes, listed, open_join, strays
 from migrate.verify.passes import Passes
 from migrate.verify.task_kinds import SYNC
 
@@ -105,6 +105,7 @@ class SyncPass:
             else:
                 queries = [differing("source", "baseline", hidden=False, extra=scanned)]
             queries += [hidden_changes("source", "baseline"), listed("dirty")]
+            queries += [ending_sooner("source", "baseline")] if pair.target.with_left_columns else []
             files = baseline.write(DIRTY, join.suspects(*queries, rekeyed=rekeyed))
             if not any(file.rows for file in files):
                 return files, PlannedChanges(deleting=True, whole=scanned)

@@ -15,7 +15,7 @@ from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
 from migrate.verify.baseline import Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import differing, hidden_changes, open_join, strays
+from migrate.verify.join import differing, ending_sooner, hidden_changes, open_join, strays
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Passes, comparable
 from migrate.verify.row_states import SNAPSHOT
@@ -86,7 +86,9 @@ class VerificationScans:
                 queries.append(hidden_changes("source", "baseline", same_values=not strict))
             if unrecorded:
                 queries.append(strays("source", "baseline"))
-            if by_baseline or unrecorded:
+            if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
+                queries.append(ending_sooner("source", "baseline"))
+            if by_baseline or unrecorded or has_left_values:
                 join.register("baseline", Baseline(journal, table.name).paths() if table.has_baseline else [])
             yield from join.suspects(*queries, rekeyed="source" if table.pair.plan.rekeyed else None)
         if source.complete and target.complete:

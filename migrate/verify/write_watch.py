@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from migrate.cluster.activity import Activity, busy_clients, read_activity, written_tables
+from migrate.cluster.activity import busy_clients, read_activity, written_tables
 from migrate.cluster.session import Session
 from migrate.cluster.truncation import truncations, was_truncated
 from migrate.keyspaces.freeze import QUIET_SECONDS

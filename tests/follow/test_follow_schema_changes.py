@@ -1,8 +1,12 @@
 """A running `follow` goes through changes of the source's schema with no command from a person."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.feeds.following import wait_for
+from tests.support.future import integers_as_of
 from tests.support.trips import pick
 
 
@@ -60,6 +64,30 @@ def test_a_column_that_is_dropped_and_added_again_during_the_freeze_prevents_the
     trip.assert_same("t")
     trip("undo", "--yes")
     assert trip.on(trip.backend, "SELECT v FROM ks.t") == [(1,)]
+
+
+@pytest.mark.parametrize("command", [("sync", "--once"), ("follow", "--until-ready")], ids=lambda each: each[0])
+def test_a_dropped_value_keeps_no_row_on_the_target_that_expires_on_the_source(following, rehearse, command):
+    trip = following.trip
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, a text);
+        INSERT INTO ks.t (k, v) VALUES (1, 1) USING TTL 9000; UPDATE ks.t SET a = 'longer' WHERE k = 1;
+        INSERT INTO ks.t (k, v, a) VALUES (2, 2, 'rewritten'); INSERT INTO ks.t (k, v, a) VALUES (3, 3, 'lasting');
+        INSERT INTO ks.t (k, v, a) VALUES (4, 4, 'as long') USING TTL 9000""")
+    trip.playbook(target=rehearse(ddl_seconds=0.02).url)
+    trip.migrate()
+    trip(*command)
+    trip.given("ALTER TABLE ks.t DROP a")
+    trip(*command)
+    kept = "SELECT k, a FROM ks.t"
+    assert dict(trip.on(trip.backend, kept)) == {1: None, 2: "rewritten", 3: "lasting", 4: "as long"}
+    trip.given("INSERT INTO ks.t (k, v) VALUES (2, 5) USING TTL 9000")
+    trip(*command)
+    assert dict(trip.on(trip.backend, kept)) == {1: None, 2: None, 3: "lasting", 4: "as long"}
+    for node in (trip.source, trip.backend):
+        assert integers_as_of(node, f"SELECT k FROM {trip.keyspace}.t", int(time.time()) + 10_000) == [3]
+    trip("undo", "--yes")
+    assert dict(trip.on(trip.backend, kept))[2] == "rewritten"
 
 
 def stopped(trip):

@@ -195,7 +195,7 @@ def test_values_that_only_the_target_has_are_saved_before_they_go(trip, rehearse
 
     trip.given("ALTER TABLE ks.t DROP a")
     result, said = sync_once(trip)
-    assert result["t"]["deleted"] == 1 and "A row whose other cells expire sooner" in said
+    assert result["t"]["deleted"] == 1 and "would outlast its row" in said
     trip("undo", "--yes")
     assert trip.rows(trip.backend, everything) == before
     assert 8000 < trip.on(trip.backend, "SELECT TTL(a) FROM ks.t WHERE k = 2")[0][0] <= 9000

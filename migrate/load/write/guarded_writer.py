@@ -3,10 +3,12 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
-from migrate.cql.batch import Batch
+from migrate.cql.batch import NEVER, Batch
 from migrate.cql.kernels import Bools, Ints
+from migrate.cql.row import without_values
 from migrate.engines.api import Worker
 from migrate.load.read.by_key import KeyReader
 from migrate.load.read.reader import TableReader
@@ -19,7 +21,7 @@ from migrate.state.rows import DELETED, OVERWRITTEN, absent_rows, overwritten_ro
 from migrate.state.units import Task
 
 WAS_REJECTED = "its new version was rejected"
-_CONFIRM_SECONDS = 10
+_CONFIRM_SECONDS, _READ_ERROR_SECONDS = 10, 2
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class GuardedWriter:
             before = await self._with_objects(existing[existing_rows[there]])
             saved = [overwritten_rows(before, batch[there], chosen[there]), absent_rows(batch[~there], chosen[~there])]
         await self._confirm_and_save(OVERWRITTEN, saved)
+        if (whole := self._side.with_left_columns) and not batch.part.static:
+            await self._clear_left_values(whole, batch[batch.row_expiries < NEVER])
         return await self._writer.write(batch, chosen, suspect=True, update_only=update_only)
 
     async def delete(self, existing: Batch, to_delete: Batch, reason: str) -> WriteResult:
@@ -93,6 +97,20 @@ class GuardedWriter:
             )
         result.receipt.counts[Count.READ_UNITS] += found.counts[Count.READ_UNITS]
         return result
+
+    async def _clear_left_values(self, whole: TableSide, expiring: Batch) -> None:
+        """Save and clear the values of dropped columns that would keep these rows on the target after they expire."""
+        if not len(expiring):
+            return
+        found = await KeyReader(TableReader(self._worker, whole)).find(False, expiring.keys)
+        rows, ends = found.batch, expiring.row_expiries[found.places] + _READ_ERROR_SECONDS
+        is_left = np.array([column.name not in expiring.part.places for column in rows.part.values])
+        outlasting = is_left & rows.values.present & (rows.last_expiries() > ends[:, None])
+        if (affected := outlasting.any(axis=1)).any():
+            rows, chosen = rows[affected], outlasting[affected]
+            await self._confirm_and_save(OVERWRITTEN, [overwritten_rows(rows, without_values(rows), chosen)])
+            writer = writer_for(self._worker, self._task, TablePlan(whole.table, whole.table), whole)
+            await writer.write(without_values(rows), chosen, suspect=True, update_only=np.ones(len(rows), bool))
 
     async def _with_objects(self, batch: Batch) -> Batch:
         """Fetch offloaded values so that they are saved with their rows, because unused objects get removed."""

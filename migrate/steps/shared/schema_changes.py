@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from shlex import quote
 
 from migrate.cluster.dropped_columns import column_drops
 from migrate.cluster.masks import refuse_masks, refuse_unmasking
@@ -334,10 +333,8 @@ class _Carrier:
         now = replace(with_columns_of(plan, before), drops=drops)
         if before:
             kept = {column.name for column in self._existing.tables[plan.target.name].columns}
-            expiry = (
-                " A row whose other cells expire sooner therefore stays there too. To avoid that, run "
-                f"`reset --table {quote(plan.short_name)}` and `copy`."
-            ) * (self._on_target[plan.target.name].ttl_enabled and not plan.target.has_counters)
+            expires = self._on_target[plan.target.name].ttl_enabled and not plan.target.has_counters
+            expiry = " One that would outlast its row is saved for `undo`, and cleared." * expires
             for name in sorted(kept.intersection(now.left).difference(before.left)):
                 self._announce(
                     plan,
