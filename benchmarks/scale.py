@@ -41,15 +41,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"workers": 300, "tables": 200, "write-units": 1_000_000, "rows": 30_000_000}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help="default: %(default)s")
+    parser.add_argument("--only-join", action="store_true", help="measure nothing but the join")
     given = parser.parse_args()
     tasks = [Task(COPY, f"ks.t{number}") for number in range(given.tables)]
     with TemporaryDirectory() as name, open_journal(Path(name), "ks") as journal:
-        figures = {
-            "hardware": hardware(),
-            "journal": _journal(journal, tasks),
-            "grants": uvloop.run(_grants(journal, tasks, given.workers, given.write_units)),
-            "join": _join(Path(name), given.rows),
-        }
+        figures: dict[str, Any] = {"hardware": hardware()}
+        if not given.only_join:
+            figures["journal"] = _journal(journal, tasks)
+            figures["grants"] = uvloop.run(_grants(journal, tasks, given.workers, given.write_units))
+        figures["join"] = _join(Path(name), given.rows)
     print(json.dumps(figures, indent=2))
 
 
@@ -148,9 +148,9 @@ def _join(folder: Path, rows: int) -> dict[str, float]:
     spills, over = [0], threading.Event()
 
     def watch() -> None:
-        while not over.wait(0.2):
+        while not over.wait(1):
             with suppress(FileNotFoundError):
-                spills.append(sum(path.stat().st_size for path in folder.glob("join-*/*")))
+                spills.append(sum(path.stat().st_size for path in folder.glob("join-*/**/*")))
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.process_time()

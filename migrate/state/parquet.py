@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from migrate.state.units import KeyList
 _FORMAT, _VERSION = b"keyspaces_migrate.format", b"keyspaces_migrate.version"
 _KEYS_PER_UNIT = 5_000
 _FILE_BYTES = 2**30  # pyarrow cannot put a file of over 98 GB in S3
+_BATCH_ROWS, _BATCH_BYTES = 2**16, 2**25
 _PLAIN = {"use_dictionary": False, "write_statistics": False}  # keys and hashes never repeat, so both only cost time
 
 
@@ -27,10 +28,14 @@ def versioned(format: str, version: int, fields: Iterable[tuple[str, pa.DataType
     return pa.schema(fields, metadata={_FORMAT: format, _VERSION: str(version)})
 
 
+def writer(file: Path | IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(file, schema, **_PLAIN)
+
+
 def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], rows_per_group: int | None = None) -> int:
     """Write the tables to one file, which appears only once it is whole. Returns the number of rows."""
     rows = 0
-    with atomic_write(path) as file, pq.ParquetWriter(file, schema, **_PLAIN) as out:
+    with atomic_write(path) as file, writer(file, schema) as out:
         for table in tables:
             if len(table):
                 out.write_table(table if table.schema == schema else table.cast(schema), rows_per_group)
@@ -72,12 +77,33 @@ def write_key_lists(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -
 
 def read(paths: Iterable[Path], expected: pa.Schema, columns: list[str] | None = None) -> Iterator[pa.Table]:
     """Yield the files' rows in pieces. Columns that an earlier version of the format lacked are null."""
-    wanted = [expected.field(name) for name in columns or expected.names]
+    wanted = pa.schema([expected.field(name) for name in columns or expected.names], expected.metadata)
     for path in paths:
         with opened(path, expected) as file:
-            stored = [field.name for field in wanted if field.name in file.schema_arrow.names]
-            for batch in file.iter_batches(columns=stored):
-                yield widened(pa.Table.from_batches([batch]), wanted)
+            yield from read_groups(file, range(file.num_row_groups), wanted)
+
+
+def read_groups(file: pq.ParquetFile, groups: Iterable[int], wanted: pa.Schema) -> Iterator[pa.Table]:
+    """Yield the `wanted` columns of these row groups, in pieces that stay small even if the rows are large."""
+    stored = [name for name in wanted.names if name in file.schema_arrow.names]
+    for run, rows, size in _runs(file.metadata, groups):
+        batch_rows = min(rows * _BATCH_BYTES // max(size, 1) + 1, _BATCH_ROWS)
+        for batch in file.iter_batches(batch_rows, run, stored, use_threads=False):
+            yield widened(pa.Table.from_batches([batch]), wanted)
+
+
+def _runs(footer: pq.FileMetaData, groups: Iterable[int]) -> Iterator[tuple[list[int], int, int]]:
+    """Yield lists of row groups to read together, with their rows and bytes. pyarrow holds all that it is given."""
+    run, rows, size = [], 0, 0
+    for number in groups:
+        group = footer.row_group(number)
+        run.append(number)
+        rows, size = rows + group.num_rows, size + group.total_byte_size
+        if size >= _BATCH_BYTES:
+            yield run, rows, size
+            run, rows, size = [], 0, 0
+    if run:
+        yield run, rows, size
 
 
 def widened(table: pa.Table, fields: Iterable[pa.Field]) -> pa.Table:

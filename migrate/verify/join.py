@@ -1,14 +1,16 @@
 """Joining files of fingerprints to find the keys that may differ.
 
-DuckDB does the work and spills it to disk, so memory does not grow with the table. The functions at the end of this
-module build the queries for `Join.suspects`.
+Large sets are first rewritten as partitions by key, and DuckDB runs the query on one partition at a time. So neither
+the memory nor the time for each row grows with the table. A query may therefore relate only rows that have the same
+key. The functions at the end of this module build the queries for `Join.suspects`.
 """
 
 import glob
-import math
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,13 +22,14 @@ from migrate import clock
 from migrate.cql.batch import NEVER
 from migrate.state import fingerprints, parquet
 from migrate.state.files import StoredFileError, disk_error
+from migrate.state.key_hashes import FIRST_SPILL_BITS, SECOND_SPILL_BITS
 from migrate.verify.compare import TOLERANCE_SECONDS
+from migrate.verify.partitions import Partitions, partition_counts, write_partitions
 
 _BATCH_ROWS = 50_000
-# A join holds or spills about 150 bytes a row, so it takes a slice of the keys at a time. Each slice reads every file.
-_ROWS_PER_SLICE, _USUAL_SLICES, _ROWS_PER_THREAD = 125_000, 16, 10**6
-_LEAST_MEMORY, _MEMORY_PER_THREAD, _MEMORY_PER_ROW = 10**9, 250 * 10**6, 40  # DuckDB needs some even to spill
+_ROWS_PER_THREAD, _MOST_THREADS = 500_000, 4  # each thread needs memory of its own
 _SETTINGS: dict[str, str | bool] = {
+    "memory_limit": "1GB",  # reached only by large rows, or by many rows with one key, which DuckDB then spills
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,  # which would keep every file in memory
@@ -50,7 +53,7 @@ def open_join(folder: Path) -> Iterator["Join"]:
     ):
         database.execute(f"SET enable_progress_bar = false; {_APART}")
         try:
-            yield Join(database)
+            yield Join(database, Path(spill))
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise disk_error(Path(spill), error) from error
         except duckdb.InvalidInputException as error:
@@ -59,12 +62,25 @@ def open_join(folder: Path) -> Iterator["Join"]:
             ) from error
 
 
+@dataclass(frozen=True)
+class RowSet:
+    """The files of one view, with the arguments of `Join.register`."""
+
+    paths: Sequence[Path]
+    rows: int
+    schema: pa.Schema
+    wider: pa.Schema | None
+    where: str
+    partitioned: bool
+
+
 class Join:
     """Runs SQL over sets of Parquet files, each of which is first registered under a name."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
-        self._database = database
-        self._sizes: dict[str, int] = {}
+    def __init__(self, database: duckdb.DuckDBPyConnection, spill: Path) -> None:
+        self._database, self._spill = database, spill
+        self._sets: dict[str, RowSet] = {}
+        self._partitions: dict[str, tuple[int, Partitions]] = {}  # kept for later queries, with their number
 
     def register(
         self,
@@ -73,25 +89,21 @@ class Join:
         schema: pa.Schema = fingerprints.SCHEMA,
         wider: pa.Schema | None = None,
         where: str = "true",
+        *,
+        partitioned: bool = True,
     ) -> None:
         """Make the files' rows available as the view `name`.
 
         A column is null if the files lack it, because they are of an earlier version or it is only in the `wider`
-        schema.
+        schema. A set that is joined by something else than its key must not be `partitioned`. It is then read whole
+        for each partition of the others.
         """
-        self._sizes[name] = 0
+        rows = 0
         for path in paths:
             with parquet.opened(path, schema) as file:
-                self._sizes[name] += file.metadata.num_rows
-        patterns = [glob.escape(str(path)) for path in paths]
-        database = self._database
-        found = database.from_arrow((wider or schema).empty_table())
-        if paths:
-            stored = database.read_parquet(patterns, hive_partitioning=False, union_by_name=True)
-            pairs = zip(found.columns, found.types, strict=True)
-            nulls = "".join(f", NULL::{type} AS {column}" for column, type in pairs if column not in stored.columns)
-            found = stored.project(f"*{nulls}")
-        found.filter(where).create_view(f"whole_{name}")
+                rows += file.metadata.num_rows
+        self._sets[name] = RowSet(paths, rows, schema, wider, where, partitioned)
+        self._partitions.pop(name, None)
 
     def suspects(self, *queries: str, rekeyed: str | None = None) -> Iterator[pa.Table]:
         """Yield the keys that any of the queries selects, each once.
@@ -137,26 +149,53 @@ class Join:
         return rows, added, changed, deleted
 
     def rows(self, query: str) -> Iterator[pa.Table]:
-        """Yield the result of a query, which is run on one slice of the keys at a time."""
-        slices = self._set_limits(max(self._sizes.values()))
-        for number in range(slices):
-            chosen = f"hash(key) % {slices} = {number}" if slices > 1 else "true"
-            for name in self._sizes:
-                self._database.execute(f"CREATE OR REPLACE VIEW {name} AS FROM whole_{name} WHERE {chosen}")
+        """Yield the result of a query, which is run on one partition of the keys at a time."""
+        used = {name: each for name, each in self._sets.items() if re.search(rf"\b{name}\b", query)}
+        rows = max(each.rows for each in self._sets.values() if each.partitioned)
+        first, second = partition_counts(rows)
+        threads = min(rows // (first * second * _ROWS_PER_THREAD) + 1, _MOST_THREADS, os.cpu_count() or 1)
+        self._database.execute(f"SET threads = {threads}")
+        for files in self._each_partition(
+            {name: each for name, each in used.items() if each.partitioned}, first, second
+        ):
+            for name, each in used.items():
+                self._create_view(name, each, files.get(name, each.paths))
             for batch in self._database.sql(query).to_arrow_reader(_BATCH_ROWS):
                 yield pa.Table.from_batches([batch])
 
-    def _set_limits(self, rows: int) -> int:
-        """Set DuckDB's memory and threads for this many rows, and return the number of slices.
+    def _each_partition(
+        self, sets: Mapping[str, RowSet], first: int, second: int
+    ) -> Iterator[dict[str, Sequence[Path]]]:
+        """Yield the files of each set, for one partition after another. The numbers are `partition_counts`."""
+        if first == 1:
+            yield {name: each.paths for name, each in sets.items()}
+            return
+        for name, each in sets.items():
+            if name not in self._partitions or self._partitions[name][0] != first:
+                written = write_partitions(each.paths, each.schema, FIRST_SPILL_BITS, first, self._spill)
+                self._partitions[name] = first, written
+        for number in range(first):
+            files = {name: self._partitions[name][1].get(number, []) for name in sets}
+            if second == 1:
+                yield files
+                continue
+            with TemporaryDirectory(dir=self._spill) as folder:
+                again = {
+                    name: write_partitions(paths, sets[name].schema, SECOND_SPILL_BITS, second, Path(folder))
+                    for name, paths in files.items()
+                }
+                for inner in range(second):
+                    yield {name: each.get(inner, []) for name, each in again.items()}
 
-        More memory is taken only to keep the slices few, and never more than half of the machine's.
-        """
-        installed, needed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), rows * _MEMORY_PER_ROW
-        memory = max(min(math.ceil(needed / _USUAL_SLICES), installed // 2), _LEAST_MEMORY)
-        slices = max(math.ceil(needed / memory), min(rows // _ROWS_PER_SLICE + 1, _USUAL_SLICES))
-        threads = min(rows // slices // _ROWS_PER_THREAD + 1, memory // _MEMORY_PER_THREAD, os.cpu_count() or 1)
-        self._database.execute(f"SET memory_limit = '{memory}B'; SET threads = {threads}")
-        return slices
+    def _create_view(self, name: str, rows: RowSet, paths: Sequence[Path]) -> None:
+        found = self._database.from_arrow((rows.wider or rows.schema).empty_table())
+        if paths:
+            patterns = [glob.escape(str(path)) for path in paths]
+            stored = self._database.read_parquet(patterns, hive_partitioning=False, union_by_name=True)
+            pairs = zip(found.columns, found.types, strict=True)
+            nulls = "".join(f", NULL::{type} AS {column}" for column, type in pairs if column not in stored.columns)
+            found = stored.project(f"*{nulls}")
+        found.filter(rows.where).create_view(name)
 
 
 def differing(source: str, other: str, *, hidden: bool, missing: bool = True, extra: bool = True) -> str:

@@ -181,12 +181,12 @@ class RollbackPass:
             return
         with open_join(journal.folder) as join:
             self._register_views(join, name)
-            join.register("rejects", rejects, rows.SCHEMA)
+            join.register("rejects", rejects, rows.SCHEMA, partitioned=False)
             found = join.rows(f"""
                 SELECT static, key, source_key, '{SeenOn.SOURCE}' AS seen, {AT_CUT_OVER} AS seen_at, hash, row_expiry,
                     expiries, cell_hashes, cell_expiries, elements
                 FROM {SeenOn.SOURCE} s ANTI JOIN later USING (static, key) WHERE EXISTS (
-                    FROM whole_rejects r WHERE r.static = s.static
+                    FROM rejects r WHERE r.static = s.static
                         AND r.key = coalesce(s.source_key, s.key) AND r.hash = s.hash
                 )""")
             self.remembered[name] = journal.new_file(task, LATER)

@@ -1,0 +1,62 @@
+"""Dividing stored rows by a hash of their keys, so that all rows with one key end up in the same part.
+
+Rows can be divided several times over, and each division uses other bits of the hash. Otherwise the rows of one part
+would all fall into the same few parts of the next division.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from migrate.cql.cells import Cells, offsets
+from migrate.cql.kernels import Ints
+
+_GATHERED_BYTES = 2**25
+
+
+class Bits(NamedTuple):
+    """Some adjacent bits of a key's hash."""
+
+    lowest: int
+    width: int
+
+
+FIRST_SPILL_BITS, SECOND_SPILL_BITS = Bits(18, 18), Bits(0, 18)  # for the temporary files of a join
+
+
+def part_numbers(table: pa.Table, bits: Bits, parts: int) -> Ints:
+    """Return the part that each row belongs to, from 0 to `parts` - 1."""
+    numbers = [np.empty(0, np.int64)]
+    for keys in filter(len, table["key"].cast(pa.binary()).chunks):
+        _, bounds_buffer, data = keys.buffers()
+        bounds = np.frombuffer(bounds_buffer, np.int32, len(keys) + 1, 4 * keys.offset).astype(np.int64)
+        hashes = Cells(np.frombuffer(data, np.uint8), bounds[:-1], np.diff(bounds)).hashes()
+        numbers.append(((hashes.view(np.int64) >> bits.lowest) & (2**bits.width - 1)) % parts)
+    return np.concatenate(numbers)
+
+
+def divided(tables: Iterable[pa.Table], bits: Bits, parts: int) -> Iterator[tuple[int, pa.Table]]:
+    """Yield the rows in pieces, each with the number of its part. A part has a piece for about each 32 MB of input."""
+    for table in _gathered(tables):
+        numbers = part_numbers(table, bits, parts)
+        # numpy sorts 16-bit numbers in linear time.
+        ordered = table.take(np.argsort(numbers.astype(np.uint16) if parts <= 2**16 else numbers, kind="stable"))
+        sizes = np.bincount(numbers)
+        starts = offsets(sizes)
+        for number in np.flatnonzero(sizes).tolist():
+            yield number, ordered.slice(starts[number], sizes[number])
+
+
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Join small tables, because each piece has a fixed cost wherever it goes."""
+    held, size = [], 0
+    for table in tables:
+        held.append(table)
+        size += table.nbytes
+        if size >= _GATHERED_BYTES:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
