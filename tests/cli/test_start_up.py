@@ -43,7 +43,7 @@ def test_every_command_runs_from_a_real_start(cli, trip):
     expect("cut over", "status")
     # These would be slow, or need more than this test sets up. Each is stopped inside its step, after its imports.
     expect("Nothing is running", "pace", "--pause", code=2)
-    expect("`follow`", "follow", "trip.yaml", code=2)
+    expect("`follow:`", "follow", "trip.yaml", code=2)
     expect("`offload` transform", "prune", "trip.yaml", code=2)
     expect("Amazon Keyspaces", "conformance", "--target", trip.backend.url, code=2)
     expect("t.cql", "demo", "--dir", "t.cql", code=3)
