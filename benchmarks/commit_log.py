@@ -76,6 +76,7 @@ def _simulate(node: Cassandra, keyspace: str, table_id: bytes, nodes: int, rate:
         logs = [MadeUpLog(folder / f"n{number}" / "commitlog", int(time.time() * 1000)) for number in range(nodes)]
         for log in logs:
             (log.folder.parent / "data" / keyspace / f"t-{table_id.hex()}").mkdir(parents=True)
+            (log.folder.parent / "hints").mkdir()
         # Ten rounds of different rows are enough, because the feed remembers nothing from one call to the next.
         rounds = [[_row(table_id) for _ in range(per_marker)] for _ in range(10)]
         shares = [[b"".join(rows[first::nodes]) for first in range(nodes)] for rows in rounds]
