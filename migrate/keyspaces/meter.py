@@ -18,7 +18,7 @@ from migrate.cql.schema import Column, ColumnKind, Table
 from migrate.cql.types import CqlType
 from migrate.keyspaces.sizing import METADATA, READ_UNIT_BYTES, WRITE_UNIT_BYTES
 
-_STATIC_OVERHEAD = 104
+_STATIC_OVERHEAD, _COLLECTION_OVERHEAD = 104, 3
 _COLUMNS_PER_ID_BYTE = 62
 # Counting digits takes quadratic time, so a longer number is estimated. Keyspaces accepts only 38 digits anyway.
 _MAX_BYTES_TO_COUNT_DIGITS = 1_024
@@ -108,10 +108,18 @@ def value_sizes(cells: Cells, type: CqlType) -> Ints:
         each = np.full(len(members), 1 if type.is_collection else len(type.args))
         for index, member in enumerate(type.args):
             each += value_sizes(members[:, index], member)
-        sizes = 3 + sum_groups(each, counts)
+        sizes = _COLLECTION_OVERHEAD + sum_groups(each, counts)
         # No rule is published for a frozen collection or a tuple, so take the larger candidate.
         return np.asarray(sizes if type.is_multi_cell else np.maximum(sizes, cells.sizes))
     return cells.sizes
+
+
+def added_sizes(elements: Cells, type: CqlType, *, static: bool) -> Ints:
+    """Return what each of these collections adds to the size of an expiring row when it is added to another."""
+    if static:
+        return elements.skip(4).sizes
+    per_element = METADATA[type.name][1][0]  # with a TTL alone; client-side timestamps only add to it
+    return value_sizes(elements, type) - _COLLECTION_OVERHEAD + per_element * elements.element_counts(type)
 
 
 def _user_type_sizes(cells: Cells, type: CqlType) -> Ints:

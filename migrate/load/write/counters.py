@@ -16,6 +16,7 @@ from migrate.cql.batch import NEVER, Batch
 from migrate.cql.cells import Cells
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.api import Worker
+from migrate.keyspaces.meter import write_units
 from migrate.load.read.by_key import KeyReader
 from migrate.load.read.reader import TableReader
 from migrate.load.side import TableSide
@@ -43,7 +44,8 @@ class CounterWriter(Writer):
 
         Counters have no row marker and are always written with UPDATE, so `update_only` changes nothing.
         """
-        units, written = self._screen(batch)
+        sizes, written = self._screen(batch)
+        units = write_units(sizes)
         templates, span = Templates(batch.part), range(len(batch.part.values))
         add = RowBinder(batch.part, templates.add, span, exact=self._exact)
         clear = RowBinder(batch.part, templates.delete, span, exact=True)  # a DELETE clears every column that it names

@@ -9,6 +9,7 @@ import numpy as np
 from migrate.cluster.retry import REQUEST_FAILURES, TRANSIENT, PrepareError
 from migrate.cql.batch import Batch
 from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.keyspaces.meter import write_units
 from migrate.load.write.sender import Sender, SendResult
 from migrate.load.write.stages import Stage
 from migrate.state.units import Receipt
@@ -51,12 +52,12 @@ class Delivery:
     """
 
     def __init__(
-        self, sender: Sender, batch: Batch, stages: list[Stage], units: Ints, written: WriteResult, stamp: float
+        self, sender: Sender, batch: Batch, stages: list[Stage], sizes: Ints, written: WriteResult, stamp: float
     ) -> None:
         self._sender = sender
         self._batch = batch
         self._stages = stages
-        self._units = units
+        self._units = _units_by_stage(stages, sizes)
         self._written = written
         self._partitions: Hashes = batch.partitions()
         self._stamps = np.full(len(batch), int(stamp * 1e6))
@@ -84,7 +85,8 @@ class Delivery:
         batched = (
             sender.target.cluster_info.capabilities.writes_per_request > 1 and not self._batch.part.table.has_counters
         )
-        await sender.worker.afford_writes(sum(int(self._units[each.rows] @ todo[each.rows]) for each in self._stages))
+        costs = zip(self._units, self._stages, strict=True)
+        await sender.worker.afford_writes(sum(int(units @ todo[stage.rows]) for units, stage in costs))
         expired_before = self._batch.read_at - 1 if suspect else math.inf
         while todo.any():
             before = sender.accepted
@@ -123,7 +125,7 @@ class Delivery:
             sent = await self._sender.send(
                 bound,
                 expiries,
-                self._units[rows],
+                self._units[number][picks],
                 self._partitions[rows],
                 read_at=read_at,
                 batched=batched,
@@ -178,3 +180,19 @@ class Delivery:
         for row in np.flatnonzero(self._written.arrived(self._batch) & ~todo)[:1]:
             todo[row] = True
             self._next_stage[row] = 0
+
+
+def _units_by_stage(stages: list[Stage], sizes: Ints) -> list[Ints]:
+    """Return the write units of each statement, given the sizes of the finished rows.
+
+    AWS does not document how a partial write is charged, so each statement counts as its whole row. One that adds
+    elements to a collection counts as the row that it leaves behind, which lacks those that later statements add.
+    """
+    units, so_far = [], sizes.copy()
+    for stage in reversed(stages):
+        if stage.added is None:
+            units.append(write_units(sizes[stage.rows]))
+        else:
+            units.append(write_units(so_far[stage.rows]))
+            so_far[stage.rows] -= stage.added
+    return units[::-1]

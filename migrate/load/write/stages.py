@@ -16,6 +16,8 @@ from migrate.cql.batch import NEVER, Batch
 from migrate.cql.cells import NULL, Cells, collection_of, elements_of
 from migrate.cql.kernels import Bools, Ints
 from migrate.cql.schema import Column
+from migrate.cql.types import CqlType
+from migrate.keyspaces.meter import added_sizes
 from migrate.load.statements import RowBinder, Template, Templates, render, unbindable
 from migrate.wire.splice import BoundStatements, StatementTemplate
 
@@ -28,6 +30,7 @@ class Stage:
     bound: BoundStatements
     expiries: Ints
     appends: frozenset[int] = frozenset()  # rows whose statement extends a list, and so must never be sent twice
+    added: Ints | None = None  # if the statements add elements, the billed bytes that each adds to its row at the least
 
     def without_zero_ttls(self) -> "Stage":
         """Leave the TTL out of the statements whose cells never expire. That is wrong in a table with a default TTL."""
@@ -50,6 +53,7 @@ class _Piece:
     value: bytes
     expiry: int
     appends: bool
+    size: int  # no more than the billed bytes that it adds to its row
 
 
 class Stager:
@@ -137,14 +141,23 @@ class Stager:
                 (partial(self._templates.set_field, type.fields[field]), Column("", type.args[field]), value, expiry)
                 for expiry, (field, value) in timed
             ]
-        for template, column, value, expiry in parts:
+        sizes = _least_sizes([value for _, _, value, _ in parts], type, static=part.static)
+        for (template, column, value, expiry), size in zip(parts, sizes, strict=True):
             # The piece is bound from the slot after the keys, whichever column it belongs to.
             literal_cells = unbindable(
                 [*part.keys, column], Cells.of_rows([(*batch.keys.row(row), value)], keys + 1)
             ).get(0, {})
             literals = {keys + index if slot == keys else slot: text for slot, text in literal_cells.items()}
             statement = _bound_from(render(template, [keys + index], literals), keys)
-            yield _Piece(row, statement, value, expiry, type.name == "list")
+            yield _Piece(row, statement, value, expiry, type.name == "list", size)
+
+
+def _least_sizes(values: list[bytes], type: CqlType, *, static: bool) -> list[int]:
+    """Return the billed bytes of each piece's elements. A user type's few fields are not worth counting."""
+    if not type.is_collection:
+        return [0] * len(values)
+    sizes: list[int] = added_sizes(Cells.of(values), type, static=static).tolist()
+    return sizes
 
 
 def _bound_from(statement: StatementTemplate, last_slot: int) -> StatementTemplate:
@@ -163,4 +176,5 @@ def _stage_of(batch: Batch, pieces: list[_Piece]) -> Stage:
         ),
         np.array([piece.expiry for piece in pieces]),
         frozenset(piece.row for piece in pieces if piece.appends),
+        np.array([piece.size for piece in pieces]),
     )

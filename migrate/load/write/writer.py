@@ -6,7 +6,7 @@ from migrate.cql.batch import Batch, TablePart
 from migrate.cql.kernels import Bools, Ints
 from migrate.engines.api import Worker
 from migrate.keyspaces import limits
-from migrate.keyspaces.meter import RowMeter, write_units
+from migrate.keyspaces.meter import RowMeter
 from migrate.keyspaces.row_limits import encoded_sizes, limit_violations
 from migrate.load.side import TableSide
 from migrate.load.statements import Templates
@@ -54,7 +54,7 @@ class Writer:
             await self._worker.request(self._task, ENABLE_TTL)
             self._ttl_enabled = True
             self._sender.refusals.table_changed()
-        units, written = self._screen(batch)
+        sizes, written = self._screen(batch)
         chosen = batch.values.present if chosen is None else chosen
         if self._target.buckets:  # first, so that no row ever points to nothing
             with self._worker.waiting("S3"):
@@ -66,27 +66,24 @@ class Writer:
         stages = self._stager(batch.part).stages(batch, chosen, update_only)
         if self._omits_zero_ttls and self._ttl_enabled:
             stages = [stage.without_zero_ttls() for stage in stages]
-        await self._delivery(batch, stages, units, written).run(suspect=suspect)
+        await self._delivery(batch, stages, sizes, written).run(suspect=suspect)
         return written
 
     async def delete(self, batch: Batch) -> WriteResult:
         written = WriteResult()
-        units = write_units(encoded_sizes(self._meter, batch))
-        await self._delivery(batch, self._stager(batch.part).deletion(batch.keys), units, written).run(suspect=True)
+        sizes = encoded_sizes(self._meter, batch)
+        await self._delivery(batch, self._stager(batch.part).deletion(batch.keys), sizes, written).run(suspect=True)
         return written
 
     def _screen(self, batch: Batch) -> tuple[Ints, WriteResult]:
-        """Return each row's write units, and a result that already rejects the rows which the target cannot store.
-
-        AWS does not document how a partial write is charged, so each statement counts as its whole row.
-        """
+        """Return each row's billed size, and a result that already rejects the rows which the target cannot store."""
         written = WriteResult()
         sizes = encoded_sizes(self._meter, batch)
         if self._target.cluster_info.capabilities.limited:
             written.rejected = limit_violations(self._meter, batch, sizes, self._ttl_enabled)
         for row in np.flatnonzero(~batch.keys.present.all(axis=1)).tolist():
             written.rejected[row] = "part of the primary key is null, which only a COMPACT STORAGE table can hold"
-        return write_units(sizes), written
+        return sizes, written
 
     def _stager(self, part: TablePart) -> Stager:
         key = part.static, self._ttl_enabled
@@ -97,6 +94,6 @@ class Writer:
             self._stagers[key] = Stager(templates, most, exact=self._exact)
         return self._stagers[key]
 
-    def _delivery(self, batch: Batch, stages: list[Stage], units: Ints, written: WriteResult) -> Delivery:
+    def _delivery(self, batch: Batch, stages: list[Stage], sizes: Ints, written: WriteResult) -> Delivery:
         # Stamped before the read, so that whatever the application has written or deleted since then wins.
-        return Delivery(self._sender, batch, stages, units, written, batch.read_at - self._plan.settle_seconds)
+        return Delivery(self._sender, batch, stages, sizes, written, batch.read_at - self._plan.settle_seconds)
