@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from shlex import quote
 
 from migrate import clock
@@ -26,7 +27,7 @@ from migrate.load.transfer import TablePair, Transfer
 from migrate.load.write.guarded_writer import Permit
 from migrate.plurals import counted
 from migrate.state.created import was_created
-from migrate.state.journal import Journal, read_journal
+from migrate.state.journal import read_journal
 from migrate.state.life_cycle import Event, State
 from migrate.state.recorded_transforms import keep_playbook, recorded_transforms
 from migrate.state.saved_passes import SavedPass
@@ -326,19 +327,19 @@ class Gate:
         if self.backwards:
             return None
         others = (each.table for each in self._on_target.get(table_id, []) if each.table != pair.name)
-        return next(others, None) or _other_source_in(self._journal, table_id)
+        return next(others, None) or self._copied_from_elsewhere.get(table_id)
+
+    @cached_property
+    def _copied_from_elsewhere(self) -> dict[str, str]:
+        """The tables in the journals of the directory's other keyspaces, by the id of each one's target table."""
+        workspace, tables = self._journal.workspace, {}
+        for keyspace in set(workspace.keyspaces()) - {self._journal.keyspace}:
+            with read_journal(workspace, keyspace) as journal:
+                for table in journal.tables():
+                    if identity := journal.record(table).identity:
+                        tables[identity.target_table_id] = table
+        return tables
 
     @property
     def _read_side(self) -> str:
         return "target" if self.backwards else "source"
-
-
-def _other_source_in(own: Journal, target_table_id: str) -> str | None:
-    """Search the journals of the directory's other keyspaces for a table that is copied to this target table."""
-    for keyspace in set(own.workspace.keyspaces()) - {own.keyspace}:
-        with read_journal(own.workspace, keyspace) as journal:
-            for table in journal.tables():
-                identity = journal.record(table).identity
-                if identity and identity.target_table_id == target_table_id:
-                    return table
-    return None
