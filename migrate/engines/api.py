@@ -20,12 +20,14 @@ import pyarrow as pa
 from migrate.cluster.info import ClusterInfo
 from migrate.cluster.pool import ConnectionPool
 from migrate.config.secrets import remember_secrets
+from migrate.cql.kernels import Hashes, Ints
 from migrate.engines import protocol
 from migrate.engines.checkpoints import EncodedFile
 from migrate.engines.protocol import MAX_GRANT_UNITS, WorkerConfig
 from migrate.engines.rpc import RpcConnection
 from migrate.errors import MigrateError
 from migrate.plan.table_plan import TablePlan
+from migrate.state.key_numbers import KeyNumbers
 from migrate.state.units import Receipt, Task, WorkUnit
 
 # This is enough for one worker to fill a table's default quota when each reply takes 200 ms.
@@ -72,6 +74,8 @@ class JobAssignment:
     base_task: Task | None = None
     # If this is false, a unit cannot go on from a cursor, and so is saved whole or not at all.
     resumable: bool = True
+    # Answers `Worker.look_up`, in a thread.
+    index: KeyNumbers | None = None
 
     @property
     def needs_local_workers(self) -> bool:
@@ -207,6 +211,10 @@ class Worker:
     async def check_before_change(self, task: Task, saving: bool) -> None:
         """Have the coordinator run the assignment's `before_change`, which raises if rows must not be changed."""
         await self._coordinator.call(protocol.CHECK_BEFORE_CHANGE, task, saving)
+
+    async def look_up(self, task: Task, hashes: Hashes) -> tuple[Ints, Ints]:
+        """Have the coordinator look up keys, by their hashes, in the assignment's `index`."""
+        return await self._coordinator.call(protocol.LOOK_UP, task, hashes)
 
     async def save_now(self, task: Task, kind: str, rows: pa.Table) -> None:
         """Have the coordinator save these rows at once, and not with the next checkpoint."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from migrate.config.playbook import Playbook
+from migrate.cql.kernels import Hashes, Ints
 from migrate.engines.checkpoints import EncodedFile
 from migrate.engines.remote.credentials import AwsCredentials
 from migrate.engines.rpc import Procedure
@@ -89,6 +90,8 @@ ACQUIRE_WRITE_UNITS = Procedure[[str, int, int, int], int]("acquire_write_units"
 REQUEST = Procedure[[Task, str], None]("request")
 # Run the `before_change` of this task's assignment with this flag.
 CHECK_BEFORE_CHANGE = Procedure[[Task, bool], None]("check_before_change")
+# Look up these hashes of keys in the `index` of this task's assignment.
+LOOK_UP = Procedure[[Task, Hashes], tuple[Ints, Ints]]("look_up")
 
 # Report the progress since the last heartbeat by unit id, and how many units are waiting for what. This saves nothing.
 HEARTBEAT = Procedure[[dict[int, Receipt], Counter[str]], HeartbeatReply]("heartbeat")

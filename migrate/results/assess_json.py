@@ -108,6 +108,7 @@ def _table(table: TableAssessment) -> dict[str, Any]:
             "filtered": sample.filtered,
             "rows": asdict(sample.rows),
             "backfill_write_units": asdict(sample.backfill_write_units),
+            "expiry_reads": sample.expiry_reads,
         },
     }
 

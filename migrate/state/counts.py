@@ -15,6 +15,7 @@ class Count(StrEnum):
     # What the requests cost.
     READ_UNITS = "read_units"
     WRITE_UNITS = "write_units"
+    EXPIRY_READS = "expiry_reads"  # reads by key of expiring rows, in search of their hidden expiries
     THROTTLES = "throttles"  # writes that were throttled
     TARGET_SCAN_BYTES = "target_scan_bytes"  # what a scan of the same rows on the target would be charged for
 

@@ -7,6 +7,7 @@ driver or numpy.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -289,6 +290,7 @@ def _assess_with_remedies(
     known = {(each.rule, each.object) for each in before}
     found = [*before, *(each for each in remaining if (each.rule, each.object) not in known)]
     notes += [*(audit.notes if audit else ()), *(note for each in suggestions for note in each.notes)]
+    notes += _expiry_reads(samples.values())
     return replace(after, notes=notes, before_remedies=found), _errors(samples.values())
 
 
@@ -417,6 +419,16 @@ def _read_schema(options: AssessOptions, session: Session | None) -> tuple[str, 
     if not schema.keyspaces:
         raise InputError(f"{session.endpoint} has only system keyspaces, so there is nothing to assess.")
     return _describe(session), schema
+
+
+def _expiry_reads(samples: Iterable[TableSample]) -> list[str]:
+    """Return a note on the reads by key that the copy makes beside its scan, if it makes any."""
+    if not (reads := Counter({each.name: each.expiry_reads for each in samples if each.expiry_reads})):
+        return []
+    return [
+        f"To recover hidden expiries, the copy makes about {counted(reads.total(), 'read')} by key on the source, "
+        f"for {some_of([name for name, _ in reads.most_common()], 3)}. The copy's time does not include them."
+    ]
 
 
 def _on_target(suggestions: Sequence[PlaybookSuggestion], quotas: Quotas) -> dict[str, TargetKeyspace]:

@@ -22,7 +22,7 @@ from migrate.plan.reverse import with_original_expiries
 from migrate.plan.table_plan import TablePlan
 from migrate.state.counts import Count
 from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries, fingerprints, placeholders, source_keys
-from migrate.state.units import Receipt, WorkUnit
+from migrate.state.units import Receipt, Task, WorkUnit
 from migrate.verify.row_states import SNAPSHOT, SeenOn, snapshot
 
 
@@ -36,9 +36,10 @@ class FingerprintJob:
     metered: bool = False  # also count the bytes that a scan of these rows would be charged for on the target
     snapshot: bool = False  # also keep what a rollback needs
     lookups: Mapping[str, FingerprintJob] = field(default_factory=dict)  # lookups that its scan can serve, by name
+    task: Task | None = None  # its own, if that task's assignment has an index of the recorded hidden expiries
 
     def start(self, worker: Worker) -> _Fingerprinter:
-        reader = TableReader(worker, self.side)
+        reader = TableReader(worker, self.side, recorded_by=self.task)
         return _Fingerprinter(self, reader, Scanner(reader, resumable=True))
 
     async def record(self, reader: TableReader, batch: Batch, page: Page, receipt: Receipt) -> None:

@@ -22,12 +22,14 @@ from migrate.load.write.guarded_writer import Permit
 from migrate.plan.table_plan import TablePlan
 from migrate.state import parquet
 from migrate.state.counts import Count, Counts
+from migrate.state.journal import Journal
 from migrate.state.units import Task
 from migrate.verify import suspects
 from migrate.verify.baseline import Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import open_join
 from migrate.verify.recheck_job import CONFIRMED, UNSETTLED, RecheckJob, exposes_hidden_expiry
+from migrate.verify.recorded_expiries import recorded_expiries
 from migrate.verify.repair_job import KEYS, RepairJob
 
 JOB_MODULES = FingerprintJob.__module__, RepairJob.__module__
@@ -100,7 +102,7 @@ class Passes:
             with self.journal.transaction():
                 for task, ranges in zip(sides, cuts, strict=True):
                     self.journal.add_units(task, ranges)
-        self.add_errors(self.transfer.engine.run(activity, _assignments(jobs)))
+        self.add_errors(self.transfer.engine.run(activity, _assignments(self.journal, jobs)))
 
     def settle(self, found: Suspects, sides: Callable[[TablePair], tuple[TableSide, TableSide]]) -> dict[str, Findings]:
         """Read the suspects again until each is equal, is confirmed as a difference, or has changed at every read."""
@@ -175,7 +177,7 @@ class Passes:
             self.errors[task.table] += errors
 
 
-def _assignments(jobs: Mapping[Task, FingerprintJob]) -> list[JobAssignment]:
+def _assignments(journal: Journal, jobs: Mapping[Task, FingerprintJob]) -> list[JobAssignment]:
     """Let each lookup table share its base table's scan of the source, if both read that in the same way."""
     base_tasks = {
         task: base
@@ -189,7 +191,12 @@ def _assignments(jobs: Mapping[Task, FingerprintJob]) -> list[JobAssignment]:
     for task, base in base_tasks.items():
         lookups[base][task.table] = jobs[task]
     return [
-        JobAssignment(task, replace(job, lookups=lookups[task]), base_task=base_tasks.get(task))
+        JobAssignment(
+            task,
+            replace(job, lookups=lookups[task], task=task),
+            base_task=base_tasks.get(task),
+            index=recorded_expiries(journal, task.table, on_source=job.side.is_source),
+        )
         for task, job in jobs.items()
     ]
 

@@ -60,6 +60,7 @@ def summarize_sample(journal: Journal, task: Task, plan: TablePlan, source: Tabl
     with_size = totals.row_bytes.count or 1
     copied = not plan.base_table and plan.mode is not Mode.AGE_OUT
     hides = copied and not (source.recovers_ttl or plan.unknown_ttl or plan.source.has_counters)
+    scale = estimates["rows"].value / sums["rows"] if sums["rows"] else 1
     return TableSample(
         plan.name,
         file,
@@ -90,6 +91,7 @@ def summarize_sample(journal: Journal, task: Task, plan: TablePlan, source: Tabl
         ttl_without_default=sums["expiring"] > 0 and not plan.target.default_ttl,
         hides_expiries=hides,
         hidden_columns=tuple(sorted(source.unreadable)) if hides else (),
+        expiry_reads=0 if plan.base_table else round(counts[Count.EXPIRY_READS] * scale),
         key_only_rows=counts[measure.KEY_ONLY],
         empty_keys=counts[measure.EMPTY_KEYS],
         largest_partitions=_largest(notable),

@@ -117,6 +117,7 @@ class TableSample:
     ttl_without_default: bool = False
     hides_expiries: bool = False  # Whether the source cannot report some TTLs, while the playbook has no `unknown_ttl`.
     hidden_columns: tuple[str, ...] = ()  # if so, the source columns whose TTL cannot be read
+    expiry_reads: int = 0  # an estimate of the reads by key with which a copy of the table recovers hidden expiries
     key_only_rows: int = 0  # of the source's rows
     empty_keys: int = 0  # values that give a lookup no entry, because they are empty
     largest_partitions: tuple[LargePartition, ...] = ()

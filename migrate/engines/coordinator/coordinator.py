@@ -11,6 +11,7 @@ from migrate.cluster.retry import OutageError, RangeError, UnreadableRowsError
 from migrate.cluster.ring import TokenRange
 from migrate.config.choices import EngineName
 from migrate.config.playbook import Playbook
+from migrate.cql.kernels import Hashes, Ints
 from migrate.engines.api import JobAssignment, Outcome
 from migrate.engines.background import in_background
 from migrate.engines.checkpoints import CheckpointWriter
@@ -138,6 +139,11 @@ class Coordinator:
         check = self._assignments[task].before_change
         assert check
         await in_background(lambda: check(saving))
+
+    async def look_up(self, task: Task, hashes: Hashes) -> tuple[Ints, Ints]:
+        index = self._assignments[task].index
+        assert index
+        return await in_background(lambda: index.look_up(hashes))
 
     def abort(self, error: Exception) -> None:
         """End the pass because a worker has failed, and has taken with it whatever it had not saved."""

@@ -35,6 +35,7 @@ class WorkerConnection:
         rpc.handle(protocol.ACQUIRE_WRITE_UNITS, coordinator.acquire_write_units)
         rpc.handle(protocol.REQUEST, coordinator.request)
         rpc.handle(protocol.CHECK_BEFORE_CHANGE, coordinator.check_before_change)
+        rpc.handle(protocol.LOOK_UP, coordinator.look_up)
         rpc.handle(protocol.HEARTBEAT, coordinator.heartbeat)
         rpc.handle(protocol.CHECKPOINT, coordinator.checkpoints.checkpoint)
         rpc.handle(protocol.SAVE_NOW, coordinator.checkpoints.keep)

@@ -16,7 +16,7 @@ from migrate.cluster.placement import Owners
 from migrate.cluster.pool import ConnectionPool
 from migrate.cluster.retry import RetryPolicy
 from migrate.cluster.ring import Ring
-from migrate.cql.batch import TablePart
+from migrate.cql.batch import NEVER, TablePart
 from migrate.cql.schema import Column
 from migrate.load.clauses import Where, known_part, names, term, token_of, where
 from migrate.state.units import Key
@@ -29,22 +29,25 @@ _EVERY_LIVE_REPLICA = {2: Consistency.TWO, 3: Consistency.THREE}  # by how many 
 _MOST_UNFILTERED_ROWS = 1_000  # in a partition that is read whole for the sake of one row
 
 RowPosition = tuple[Key, bytes | None]  # a row's key and its token
+Selector = Column | tuple[Column, bytes | None]  # a whole column, or the element of a set or a map that has this key
 
 
 class ProbeRefusedError(Exception):
     """A guardrail forbids the reads that would find a row's expiry."""
 
 
-def select(part: TablePart, columns: Sequence[Column], clause: Where, second: int | None) -> tuple[str, ReadRequest]:
+def select(part: TablePart, columns: Sequence[Selector], clause: Where, second: int | None) -> tuple[str, ReadRequest]:
     """Return a read of the keys and these columns: from one replica as of `second`, or else from all in the present."""
-    listed = f"{'DISTINCT ' if part.static else ''}{names([*part.keys, *columns])}"
+    texts = (f"{names(each[:1])}[?]" if isinstance(each, tuple) else names([each]) for each in columns)
+    listed = f"{'DISTINCT ' if part.static else ''}{', '.join([names(part.keys), *texts])}"
+    element_keys = tuple(each[1] for each in columns if isinstance(each, tuple))
     token = token_of(part.table)
     by_token = all(
         each.startswith(token) for each in clause.text.split(" AND ")
     )  # so a guardrail has nothing to forbid
     cql = f"SELECT {listed} FROM {part.table.cql_name} WHERE {clause.text}{'' if by_token else ' ALLOW FILTERING'}"
     level = Consistency.ALL if second is None else Consistency.LOCAL_ONE
-    return cql, ReadRequest(clause.values, consistency=level, as_of=second)
+    return cql, ReadRequest(element_keys + clause.values, consistency=level, as_of=second)
 
 
 def clauses_between(part: TablePart, first: RowPosition, last: RowPosition) -> list[Where]:
@@ -96,6 +99,7 @@ class RowProbe:
         self, pool: ConnectionPool, part: TablePart, place: RowPosition, what: str, unfiltered: bool = False
     ) -> None:
         self.reads, self.unfiltered = 0, unfiltered
+        self.gone_at = NEVER  # the earliest second as of which the row has been seen to be gone
         self._pool = pool
         self._part = part
         self._key, token = place
@@ -106,7 +110,7 @@ class RowProbe:
         self._coordinator: Connection | None = None
         self._alive: int | None = None
 
-    async def read_as_of(self, columns: Sequence[Column], second: int) -> Key | None:
+    async def read_as_of(self, columns: Sequence[Selector], second: int) -> Key | None:
         """These cells of the row as of that second, or None if the row is gone by then."""
         while True:
             try:
@@ -117,7 +121,10 @@ class RowProbe:
             else:
                 self._retries.progressed()
                 size = len(self._key)
-                return next((row[size:] for page in rows for row in page.values() if row[:size] == self._key), None)
+                found = next((row[size:] for page in rows for row in page.values() if row[:size] == self._key), None)
+                if found is None:
+                    self.gone_at = min(self.gone_at, second)
+                return found
 
     async def reconcile(self) -> bool:
         """Have every replica that can answer a `read_as_of` hold the same row. Returns whether that could be done."""
@@ -163,7 +170,7 @@ class RowProbe:
         return await self._pool.connection(await owners_of(self._pool, self._part, self._token))
 
     async def _read(
-        self, through: Connection, columns: Sequence[Column], second: int | None, level: Consistency | None = None
+        self, through: Connection, columns: Sequence[Selector], second: int | None, level: Consistency | None = None
     ) -> list[Rows]:
         """Where a guardrail forbids ALLOW FILTERING, the row's whole partition is read instead, if that is small."""
         whole = _starting_with(self._part, (), self._token)

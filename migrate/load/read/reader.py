@@ -24,7 +24,7 @@ from migrate.load.read.selection import Selection
 from migrate.load.read.ttl_recovery import BatchAsRead, TtlRecovery
 from migrate.load.side import TableSide
 from migrate.state.counts import Count, Counts
-from migrate.state.units import Receipt
+from migrate.state.units import Receipt, Task
 from migrate.wire.frames import Consistency
 
 _PAGE_BYTES = 2 * 2**20
@@ -84,9 +84,14 @@ class PageSize:
 
 
 class TableReader:
-    """Holds the connection pool and the SELECT for one side of a table, and makes batches of the results."""
+    """Holds the connection pool and the SELECT for one side of a table, and makes batches of the results.
 
-    def __init__(self, worker: Worker, side: TableSide, selection: Selection | None = None) -> None:
+    `recorded_by` is a task whose assignment can look up the hidden expiries that rows were last written with.
+    """
+
+    def __init__(
+        self, worker: Worker, side: TableSide, selection: Selection | None = None, recorded_by: Task | None = None
+    ) -> None:
         self.worker = worker
         self.side = side
         self.pool = worker.pool(side.cluster_info)
@@ -94,7 +99,7 @@ class TableReader:
         self.parts = side.parts
         self.can_split = side.cluster_info.capabilities.ordered_scans  # whether a read that fails can be cut up
         self._read_rate = AdaptiveReadRate()
-        self._recovery = TtlRecovery(worker, side) if side.recovers_ttl else None
+        self._recovery = TtlRecovery(worker, side, recorded_by) if side.recovers_ttl else None
         self._clocks = None if side.cluster_info.capabilities.managed else NodeClocks(self.pool, side.node_clocks)
 
     @property
@@ -135,6 +140,8 @@ class TableReader:
         if self._recovery:
             reading = BatchAsRead(batch, cells[:, -1], hidden, scanned, np.full(len(batch), agreed))
             rows, keys = await self._recovery.recover(reading, rows)
+            if reading.reads:
+                counts[Count.EXPIRY_READS] += sum(reading.reads[row] for row in np.flatnonzero(batch.expiring).tolist())
         if len(rows) or len(keys):
             counts[Count.UNKNOWN_EXPIRY] += len(rows) + len(keys)
             counts[Count.UNKNOWN_KEY_ONLY] += int(batch.key_only[rows].sum()) + len(keys)

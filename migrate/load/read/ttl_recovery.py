@@ -1,42 +1,42 @@
 """Recovering hidden expiries, which `TTL()` cannot read, by reading rows as of future times.
 
 The expiry of a row's key (its row marker) is always hidden. Before Cassandra 5.0, so are those of collections and user
-types. A bisection over time finds the second at which each disappears. The module `future_reads` explains how such
-reads are kept safe, and how the replicas are made to agree first.
+types. `expiry_search` finds the second at which each disappears. The module `future_reads` explains how such reads are
+kept safe, and how the replicas are made to agree first.
 """
 
 import asyncio
-import math
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 import numpy as np
 
 from migrate.cql.batch import NEVER, Batch
-from migrate.cql.cells import Cells, Element, elements_of
+from migrate.cql.cells import Cells, Element, elements_of, offsets
 from migrate.cql.kernels import Bools, Hashes, Ints
+from migrate.cql.schema import Column
 from migrate.cql.types import CqlType
 from migrate.engines.api import Worker
+from migrate.load.read.expiry_search import SLACK_SECONDS, ElementsAt, ExpirySearch, Losses, ReadAsOf, element_expiries
 from migrate.load.read.future_reads import ProbeRefusedError, RowPosition, RowProbe, clauses_between, owners_of, select
 from migrate.load.side import TableSide
+from migrate.state.units import Task
+from migrate.wire.frames import BodyReader
 from migrate.wire.messages import RequestError
 
 _AT_ONCE = 64
 _MOST_ATTEMPTS = 4
 _FEWEST_ROWS_TO_SCAN = 16  # fewer rows are cheaper to read by key
 _SCANNED_PER_KEY = 4  # the most rows that a scan for keys may read for each row that it is about
-_SLACK_SECONDS = 5  # more than the error in an expiry. A key that outlives its cells by no more ends with them.
 _SHARED_SECONDS = 4  # rows whose cells expire this close together are read as of the same second
-_REMEMBERED_LOSSES = 32
+_FEWEST_ELEMENTS_TO_PICK = 32  # a row with fewer is read whole
+_PICKED_COUNTS = 1, 4, 16, 64, 256  # of the elements that one read names; each count is another prepared statement
 _PAUSE_SECONDS = 30  # no scan reads at ALL for this long after such a read has failed
 _WAITING = "reading hidden expiries"
 
-ElementsAt = tuple[tuple[Element, ...], ...]  # for each value that is traced, the elements that it has at one second
-Losses = list[tuple[int, ElementsAt]]  # each second at which a row loses something, with what is left
-ReadAsOf = Callable[[int], Awaitable[ElementsAt]]
 _KEY_IS_THERE: ElementsAt = (((0, b""),),)
 _KEY_IS_GONE: ElementsAt = ((),)
 
@@ -50,25 +50,32 @@ class BatchAsRead:
     hidden: list[int]
     scanned: bool  # whether its rows are in the order of a scan
     agreed: Bools  # the rows that every replica is known to hold alike
+    recorded: dict[int, list[int]] = field(default_factory=dict)  # the expiries that rows were last written with
+    gone_at: dict[int, int] = field(default_factory=dict)  # a second on the server's clock as of which a row was gone
+    reads: Counter[int] = field(default_factory=Counter)  # the reads by key of each row
 
     def place(self, row: int) -> RowPosition:
         return self.batch.keys.row(row), self.tokens.value(row)
 
 
 class TtlRecovery:
-    """Finds the hidden expiries of the batches that are read from one table."""
+    """Finds the hidden expiries of the batches that are read from one table.
 
-    def __init__(self, worker: Worker, side: TableSide) -> None:
+    If the assignment of the task `recorded_by` knows the expiries that rows were last written with, those come first.
+    """
+
+    def __init__(self, worker: Worker, side: TableSide, recorded_by: Task | None = None) -> None:
         assert side.clock_offset is not None
         self._worker = worker
         self._side = side
+        self._recorded_by = recorded_by
         self._offset = round(side.clock_offset)
         self._pool = worker.pool(replace(side.cluster_info, protocol=5))
         self._end = (
             2**32 - 3 if side.cluster_info.release >= (5,) else 2**31 - 2
         )  # the last second that the server counts
         self._reads = 0  # reads by key that have not yet been counted against `source_limits`
-        self._recent_losses: deque[int] = deque(maxlen=_REMEMBERED_LOSSES)
+        self._search = ExpirySearch(self._end)
         self._needed: dict[bool, bool] = {}  # whether the last batch of rows, and of statics, hid any expiry
         self._paused_until = 0.0
         self._unfiltered = False  # whether a guardrail forbids ALLOW FILTERING
@@ -99,14 +106,26 @@ class TtlRecovery:
             everything = range(len(batch.part.values))
             as_read.agreed[wanted] = await self._scan(as_read, np.flatnonzero(wanted), everything, None) is not None
 
+        await self._look_up_recorded(as_read, rows)
         # One more scan, as of the end of time, settles every row that is still whole by then.
-        if (lasting := await self._scan(as_read, rows, as_read.hidden, self._end)) is not None:
+        unrecorded = rows[~np.isin(rows, list(as_read.recorded))]
+        if (lasting := await self._scan(as_read, unrecorded, as_read.hidden, self._end)) is not None:
             picks = [*range(len(batch.part.keys)), *(len(batch.part.keys) + at for at in as_read.hidden)]
-            rows = rows[~np.isin(batch.cells[rows][:, picks].pack().hashes(), lasting)]
+            settled = np.isin(batch.cells[unrecorded][:, picks].pack().hashes(), lasting)
+            rows = np.setdiff1d(rows, unrecorded[settled], assume_unique=True)
         unknown = await self._trace_each(as_read, rows, self._trace_values)
         batch.derive_row_expiries()
         keys = await self._without_ending_keys(as_read, np.flatnonzero(self._may_outlast(batch)))
+        await self._look_up_recorded(as_read, keys)
         return unknown, await self._trace_each(as_read, keys, self._trace_key)
+
+    async def _look_up_recorded(self, as_read: BatchAsRead, rows: Ints) -> None:
+        if not (self._recorded_by and len(rows)):
+            return
+        counts, seconds = await self._worker.look_up(self._recorded_by, as_read.batch.keys[rows].pack().hashes())
+        bounds, on_server = offsets(counts).tolist(), (seconds + self._offset).tolist()
+        for at in np.flatnonzero(counts).tolist():
+            as_read.recorded[int(rows[at])] = on_server[bounds[at] : bounds[at + 1]]
 
     def _may_outlast(self, batch: Batch) -> Bools:
         """Mark the rows whose cells all expire.
@@ -115,22 +134,24 @@ class TtlRecovery:
         """
         if batch.part.static or batch.part.table.compact_storage:  # which have no row marker
             return np.zeros(len(batch), bool)
-        return (batch.row_expiries < self._end - self._offset - _SLACK_SECONDS) & ~batch.key_only
+        return (batch.row_expiries < self._end - self._offset - SLACK_SECONDS) & ~batch.key_only
 
     def _after_cells(self, batch: Batch, rows: Ints) -> Ints:
         """Return, for each row, a second on the server's clock that is 2 to 5 seconds after its last cell expires."""
-        return (batch.row_expiries[rows] + self._offset + _SLACK_SECONDS) // _SHARED_SECONDS * _SHARED_SECONDS
+        return (batch.row_expiries[rows] + self._offset + SLACK_SECONDS) // _SHARED_SECONDS * _SHARED_SECONDS
 
     async def _without_ending_keys(self, as_read: BatchAsRead, rows: Ints) -> Ints:
-        """Leave out the rows whose keys end with their cells, where one scan can show that for many neighbours."""
-        seconds, keep = self._after_cells(as_read.batch, rows), np.ones(len(rows), bool)
+        """Leave out the rows whose keys end with their cells, as an earlier read or a scan of neighbours shows."""
+        seconds = self._after_cells(as_read.batch, rows)
+        unproven = np.array([as_read.gone_at.get(row, NEVER) for row in rows.tolist()]) > seconds
+        rows, seconds, keep = rows[unproven], seconds[unproven], np.ones(unproven.sum(), bool)
         distinct, counts = np.unique(seconds, return_counts=True)
         for second in distinct[counts >= _FEWEST_ROWS_TO_SCAN].tolist():
             group = rows[seconds == second]
             dense = group[-1] - group[0] < _SCANNED_PER_KEY * len(group)
             if dense and (left := await self._scan(as_read, group, [], second)) is not None:
                 keep[seconds == second] = np.isin(as_read.batch.keys[group].pack().hashes(), left)
-        return rows[keep]
+        return np.compress(keep, rows)
 
     async def _scan(
         self, as_read: BatchAsRead, rows: Ints, columns: Sequence[int], second: int | None
@@ -171,6 +192,7 @@ class TtlRecovery:
                 return False
             finally:
                 self._reads += probe.reads
+                as_read.reads[row] += probe.reads
                 self._unfiltered |= probe.unfiltered
 
         found: list[bool] = []
@@ -196,20 +218,22 @@ class TtlRecovery:
             ours, read_as_of = _values_reads(probe, batch, row, as_read.hidden)
         start = int(batch.read_at) + self._offset
         readable = {expiry + self._offset for expiry in batch.expiries[row].tolist() if 0 < expiry < NEVER}
-        hints = [expiry + step for expiry in readable for step in (-2, 2)]
-        hints += [start + batch.part.table.default_ttl + 2] if batch.part.table.default_ttl else []
+        likely = [expiry + step for expiry in readable for step in (-2, 2)]
+        likely += [start + batch.part.table.default_ttl + 2] if batch.part.table.default_ttl else []
         # What the source has lost since the batch was read must not become permanent, so a scan takes it for expired.
         # A read by key is part of a sync or a repair, which can delete it later only if it is on record as alive.
         lost = int(batch.read_at) if as_read.scanned else NEVER
         for attempt in range(_MOST_ATTEMPTS):
             if not await self._replicas_agree(as_read, row, probe, attempt):
                 return False
+            probe.gone_at = NEVER
             whole = await read_as_of(start) if attempt else ours  # the application may have written to it since
-            losses = await self._losses(read_as_of, start, whole, hints)
+            losses = await self._search.losses(read_as_of, start, whole, likely, as_read.recorded.get(row, ()))
             if losses is None or not await probe.stayed_reconciled():
                 continue
-            if (expiries := _expiries(ours, whole, losses, self._offset, lost)) is None:
+            if (expiries := element_expiries(ours, whole, losses, self._offset, lost)) is None:
                 continue
+            as_read.gone_at[row] = probe.gone_at
             if key_only:
                 batch.row_expiries[row] = expiries[0][0]
             for column, times in zip([] if key_only else as_read.hidden, expiries, strict=False):
@@ -227,53 +251,19 @@ class TtlRecovery:
             outlives = await read_as_of(start) == _KEY_IS_THERE
             if not agreed:  # as on an old release the key ends with its cells, unless a replica says otherwise
                 return not outlives
-            losses = await self._losses(read_as_of, start, _KEY_IS_THERE, []) if outlives else [(start, _KEY_IS_GONE)]
+            losses: Losses | None = [(start, _KEY_IS_GONE)]
+            if outlives:
+                losses = await self._search.losses(read_as_of, start, _KEY_IS_THERE, (), as_read.recorded.get(row, ()))
             if losses is not None and await probe.stayed_reconciled():
                 expiry = losses[0][0] - self._offset if losses else NEVER
-                if expiry > batch.row_expiries[row] + _SLACK_SECONDS:
+                if expiry > batch.row_expiries[row] + SLACK_SECONDS:
                     batch.row_expiries[row] = expiry
                 return True
         return False
 
-    async def _losses(self, read_as_of: ReadAsOf, start: int, whole: ElementsAt, hints: list[int]) -> Losses | None:
-        """Bisect for each second after `start` at which part of `whole` expires.
-
-        Returns None if the row is changing.
-        """
-        seen = {start: whole, self._end: await read_as_of(self._end)}
-        if seen[self._end] == whole:
-            return []
-        while gaps := [(a, b) for a, b in pairwise(sorted(seen)) if b - a > 1 and seen[a] != seen[b]]:
-            for low, high in gaps:
-                second = next((hint for hint in hints if low < hint < high), None) or self._next_second(
-                    start, low, high
-                )
-                seen[second] = await read_as_of(second)
-        losses = [(b, seen[b]) for a, b in pairwise(sorted(seen)) if seen[a] != seen[b]]
-        # A write or a delete would look like an expiry, so read the start and each loss again.
-        before = await read_as_of(start - _SLACK_SECONDS)
-        if any(_match(few, many) is None for few, many in zip(whole, before, strict=True)):
-            return None
-        if not all([await read_as_of(second) == left for second, left in losses]):
-            return None
-        self._recent_losses.extend(second for second, _ in losses)
-        return losses
-
-    def _next_second(self, start: int, low: int, high: int) -> int:
-        """Choose the next second to try between `low` and `high`.
-
-        A table's rows tend to expire near each other, so recent results come first. Failing those, the order of
-        magnitude is found first, because most TTLs are far shorter than the time that is left to search.
-        """
-        known = {second for loss in self._recent_losses for second in (loss - 1, loss) if low < second < high}
-        if known:
-            return sorted(known)[len(known) // 2]
-        near, far = low - start + 1, high - start
-        return start + math.isqrt(near * far) if far > 4 * near else (low + high) // 2
-
 
 def _key_reads(probe: RowProbe) -> ReadAsOf:
-    async def read_as_of(second: int) -> ElementsAt:
+    async def read_as_of(second: int, between: tuple[ElementsAt, ElementsAt] | None = None) -> ElementsAt:
         return _KEY_IS_GONE if await probe.read_as_of([], second) is None else _KEY_IS_THERE
 
     return read_as_of
@@ -284,8 +274,11 @@ def _values_reads(probe: RowProbe, batch: Batch, row: int, hidden: list[int]) ->
     columns, cells = [batch.part.values[at] for at in hidden], batch.values[:, hidden].row(row)
     ours = tuple(_elements(cell, column.type) for cell, column in zip(cells, columns, strict=True))
     known = [set(elements) for elements in ours]
+    is_large = sum(map(len, ours)) >= _FEWEST_ELEMENTS_TO_PICK and not batch.part.static
 
-    async def read_as_of(second: int) -> ElementsAt:
+    async def read_as_of(second: int, between: tuple[ElementsAt, ElementsAt] | None = None) -> ElementsAt:
+        if is_large and between and (left := await _read_picked(probe, columns, second, *between)):
+            return left
         found = await probe.read_as_of(columns, second) or (None,) * len(columns)
         if found == cells:
             return ours
@@ -295,39 +288,38 @@ def _values_reads(probe: RowProbe, batch: Batch, row: int, hidden: list[int]) ->
     return ours, read_as_of
 
 
-def _expiries(ours: ElementsAt, whole: ElementsAt, losses: Losses, offset: int, lost: int) -> list[Ints] | None:
-    """The expiry of each element of each value in `ours`, or None if the losses do not add up.
+async def _read_picked(
+    probe: RowProbe, columns: list[Column], second: int, before: ElementsAt, after: ElementsAt
+) -> ElementsAt | None:
+    """Read only the elements that go between `before` and `after`, or return None if CQL cannot pick them out.
 
-    `whole` is the row that was traced, which may be a later one. An element that it lacks expires at `lost`.
+    Reading a whole collection at each step would take bytes that grow with the square of its size.
     """
-    found = []
-    for place, elements in enumerate(whole):
-        expiries = np.full(len(elements), NEVER)
-        alive = np.arange(len(elements))
-        for second, snapshot in losses:
-            kept = _match(snapshot[place], [elements[at] for at in alive])
-            if kept is None:
-                return None
-            expiries[np.delete(alive, kept)] = second - offset
-            alive = alive[kept]
-        if ours[place] != elements:
-            by_element = dict(zip(elements, expiries.tolist(), strict=True))
-            expiries = np.array([by_element.get(element, lost) for element in ours[place]], np.int64)
-        found.append(expiries)
-    return found
+    at, *others = (at for at, pair in enumerate(zip(before, after, strict=True)) if pair[0] != pair[1])
+    type = columns[at].type
+    if others or type.name not in ("set", "map") or type.args[0].args:
+        return None
+    going = list(set(before[at]).difference(after[at]))
+    if not 0 < len(going) <= _PICKED_COUNTS[-1]:
+        return None
+    entries = [_entry(data, len(type.args)) for _, data in going]
+    picks = [(columns[at], entry[0]) for entry in entries]
+    if not all(key for _, key in picks):
+        return None
+    count = next(each for each in _PICKED_COUNTS if each >= len(picks))
+    found = await probe.read_as_of(picks + picks[:1] * (count - len(picks)), second) or (None,) * count
+    gone = {element for element, entry, cell in zip(going, entries, found, strict=False) if cell != entry[-1]}
+    left = before[at] if not gone else tuple(filterfalse(gone.__contains__, before[at]))
+    return (*before[:at], left, *before[at + 1 :])
+
+
+def _entry(data: bytes, width: int) -> list[bytes | None]:
+    """Split an element of a set or a map into its key and, in a map, its value."""
+    reader = BodyReader(data)
+    return [reader.value() for _ in range(width)]
 
 
 def _elements(value: bytes | None, type: CqlType) -> tuple[Element, ...]:
     if value is None:
         return ()
     return tuple(elements_of(value, type)) if type.is_multi_cell else ((0, value),)
-
-
-def _match(few: Sequence[Element], many: Sequence[Element]) -> list[int] | None:
-    """Where each of `few` stands in `many`, in order, or None.
-
-    Which of two equal list elements went cannot be told, and makes no difference to what a reader sees.
-    """
-    places = iter(enumerate(many))
-    found = [next((at for at, other in places if other == element), -1) for element in few]
-    return None if -1 in found else found
