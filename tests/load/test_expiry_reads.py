@@ -31,7 +31,7 @@ def test_a_recorded_expiry_is_confirmed_in_two_reads_and_a_new_one_is_found(trip
 
     before = reads_of(trip, "t")
     assert pick(trip("sync", "--once")["t"], "updated", "write_units") == (0, 0)
-    assert 2 * ROWS <= reads_of(trip, "t") - before <= 2.5 * ROWS
+    assert 2 * ROWS <= reads_of(trip, "t") - before <= 2.6 * ROWS
 
     now = int(time.time())
     trip.fill(insert, [(0, 900_000), (1, 300), (2, 0)])

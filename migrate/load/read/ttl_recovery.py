@@ -68,7 +68,7 @@ class TtlRecovery:
         assert side.clock_offset is not None
         self._worker = worker
         self._side = side
-        self._recorded_by = recorded_by
+        self._recorded_by, self._expects_recorded = recorded_by, False
         self._offset = round(side.clock_offset)
         self._pool = worker.pool(replace(side.cluster_info, protocol=5))
         self._end = (
@@ -106,24 +106,37 @@ class TtlRecovery:
             everything = range(len(batch.part.values))
             as_read.agreed[wanted] = await self._scan(as_read, np.flatnonzero(wanted), everything, None) is not None
 
-        await self._look_up_recorded(as_read, rows)
-        # One more scan, as of the end of time, settles every row that is still whole by then.
-        unrecorded = rows[~np.isin(rows, list(as_read.recorded))]
-        if (lasting := await self._scan(as_read, unrecorded, as_read.hidden, self._end)) is not None:
-            picks = [*range(len(batch.part.keys)), *(len(batch.part.keys) + at for at in as_read.hidden)]
-            settled = np.isin(batch.cells[unrecorded][:, picks].pack().hashes(), lasting)
-            rows = np.setdiff1d(rows, unrecorded[settled], assume_unique=True)
+        if self._expects_recorded:
+            await self._look_up_recorded(as_read, rows)
+            recorded = np.isin(rows, list(as_read.recorded))
+            rows = np.union1d(rows[recorded], await self._without_lasting(as_read, rows[~recorded]))
+        else:  # The first look-up makes the coordinator read the whole baseline, so it waits until something expires.
+            rows = await self._without_lasting(as_read, rows, by_key=self._recorded_by is not None)
+            await self._look_up_recorded(as_read, rows)
         unknown = await self._trace_each(as_read, rows, self._trace_values)
         batch.derive_row_expiries()
         keys = await self._without_ending_keys(as_read, np.flatnonzero(self._may_outlast(batch)))
-        await self._look_up_recorded(as_read, keys)
         return unknown, await self._trace_each(as_read, keys, self._trace_key)
+
+    async def _without_lasting(self, as_read: BatchAsRead, rows: Ints, *, by_key: bool = False) -> Ints:
+        """Leave out the rows that one scan, or else `by_key` a read of each, finds whole as of the end of time."""
+        batch, keys = as_read.batch, len(as_read.batch.part.keys)
+        if (lasting := await self._scan(as_read, rows, as_read.hidden, self._end)) is None:
+            return await self._trace_each(as_read, rows, self._lasts) if by_key else rows
+        picks = [*range(keys), *(keys + at for at in as_read.hidden)]
+        return np.compress(~np.isin(batch.cells[rows][:, picks].pack().hashes(), lasting), rows)
+
+    async def _lasts(self, as_read: BatchAsRead, row: int, probe: RowProbe) -> bool:
+        ours, read_as_of = _hidden_reads(probe, as_read, row)
+        agreed = await self._replicas_agree(as_read, row, probe, 0)
+        return agreed and await read_as_of(self._end) == ours and await probe.stayed_reconciled()
 
     async def _look_up_recorded(self, as_read: BatchAsRead, rows: Ints) -> None:
         if not (self._recorded_by and len(rows)):
             return
         counts, seconds = await self._worker.look_up(self._recorded_by, as_read.batch.keys[rows].pack().hashes())
         bounds, on_server = offsets(counts).tolist(), (seconds + self._offset).tolist()
+        self._expects_recorded |= bool(on_server)
         for at in np.flatnonzero(counts).tolist():
             as_read.recorded[int(rows[at])] = on_server[bounds[at] : bounds[at + 1]]
 
@@ -212,10 +225,7 @@ class TtlRecovery:
     async def _trace_values(self, as_read: BatchAsRead, row: int, probe: RowProbe) -> bool:
         """Set the expiries of a row's hidden values, or of its key if it is only a key."""
         batch, key_only = as_read.batch, bool(as_read.batch.key_only[row])
-        if key_only:
-            ours, read_as_of = _KEY_IS_THERE, _key_reads(probe)
-        else:
-            ours, read_as_of = _values_reads(probe, batch, row, as_read.hidden)
+        ours, read_as_of = _hidden_reads(probe, as_read, row)
         start = int(batch.read_at) + self._offset
         readable = {expiry + self._offset for expiry in batch.expiries[row].tolist() if 0 < expiry < NEVER}
         likely = [expiry + step for expiry in readable for step in (-2, 2)]
@@ -253,6 +263,7 @@ class TtlRecovery:
                 return not outlives
             losses: Losses | None = [(start, _KEY_IS_GONE)]
             if outlives:
+                await self._look_up_recorded(as_read, np.array([row]))
                 losses = await self._search.losses(read_as_of, start, _KEY_IS_THERE, (), as_read.recorded.get(row, ()))
             if losses is not None and await probe.stayed_reconciled():
                 expiry = losses[0][0] - self._offset if losses else NEVER
@@ -260,6 +271,12 @@ class TtlRecovery:
                     batch.row_expiries[row] = expiry
                 return True
         return False
+
+
+def _hidden_reads(probe: RowProbe, as_read: BatchAsRead, row: int) -> tuple[ElementsAt, ReadAsOf]:
+    if as_read.batch.key_only[row]:
+        return _KEY_IS_THERE, _key_reads(probe)
+    return _values_reads(probe, as_read.batch, row, as_read.hidden)
 
 
 def _key_reads(probe: RowProbe) -> ReadAsOf:
