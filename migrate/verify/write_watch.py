@@ -26,8 +26,9 @@ class ObservedWrites:
 class WriteWatch:
     """Watches the cluster that the application uses. Create it before the first row is read."""
 
-    def __init__(self, session: Session, keyspace: str, side: str) -> None:
+    def __init__(self, session: Session, keyspace: str, side: str, remedy: str = "sync once more") -> None:
         self._session, self._keyspace, self._side = session, keyspace, side
+        self._advice = f"Stop every writer, and {remedy}"
         self._truncations = truncations(session) or {}
         self._before, self._began = read_activity(session, keyspace), time.monotonic()
 
@@ -58,11 +59,11 @@ class WriteWatch:
                 f"{counted(count, 'write')}"
             )
             if clients:
-                yield f"{found}. The busiest clients were {some_of(clients, 3)}. Stop every writer, and sync once more"
+                yield f"{found}. The busiest clients were {some_of(clients, 3)}. {self._advice}"
             else:
                 yield (
                     f"{found}. No open connection sent them, so they came from a client that has left, or from read "
-                    "repair, which `nodetool repair` puts an end to. Stop every writer, and sync once more"
+                    f"repair, which `nodetool repair` puts an end to. {self._advice}"
                 )
 
 

@@ -176,7 +176,8 @@ class FollowedRoute:
         return ObservedWrites(True, hint_obstacles(activity.pending_hints), activity.unreachable)
 
     def _watch_writes(self) -> WriteWatch:
-        return WriteWatch(self._attempt.migration.source, self._attempt.migration.playbook.keyspace, "source")
+        migration = self._attempt.migration
+        return WriteWatch(migration.source, migration.playbook.keyspace, "source", "try again")
 
     def _table_ids(self) -> dict[str, str]:
         return {pair.plan.source.name: pair.identity.source_table_id for pair in self._attempt.transfer.pairs}
