@@ -345,7 +345,7 @@ class Follower:
             self._loaded += [file.path for file in table.backlog]
             table.backlog.clear()
 
-    async def _checkpoint(self, progress: FollowProgress | None = None) -> None:
+    async def _checkpoint(self, before_stopping: FollowProgress | None = None) -> None:
         async with self._saving:
             now = self._progress(self.tables)
             entries: dict[tuple[str, bool], list[Entry]] = {
@@ -353,8 +353,10 @@ class Follower:
                 for name, table in self.tables.items()
                 for static, queue in table.queues.items()
             }
-            status = (progress or now).status()
-            checkpoint = Checkpoint(self._position, entries, self._outputs, self._loaded, list(now.tables), status)
+            shown = before_stopping or now
+            idle = {each.name: each.idle_because for each in shown.tables}
+            tables = [replace(each, idle_because=idle[each.name]) for each in now.tables]
+            checkpoint = Checkpoint(self._position, entries, self._outputs, self._loaded, tables, shown.status())
             self._outputs, self._loaded = defaultdict(list), []
             await in_background(partial(self.store.save, checkpoint))
             self._saved_position = checkpoint.position
