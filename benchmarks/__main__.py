@@ -12,7 +12,7 @@ from benchmarks.bench import Bench, hardware, note
 from benchmarks.clients import CLIENTS
 from benchmarks.plans import LIBRARIES, PLANS, TOOLS
 from benchmarks.report import Report
-from benchmarks.sections import capacity, commands, peers, transforms, units
+from benchmarks.sections import capacity, commands, install, peers, replicas, transforms, units
 from migrate.rehearsal.local import NodeSpec, local_nodes
 
 # The most important come first, in case the time runs out.
@@ -24,9 +24,11 @@ _SECTIONS = {
         capacity.throttling,
         units.units,
         peers.shapes,
+        replicas.replicas,
         transforms.transforms,
         commands.commands,
         peers.sizes,
+        install.install,
     )
 }
 # Each of the peers' batches would earn two warnings, and logging them would count against the peers.
@@ -60,7 +62,7 @@ def main() -> int:
         spec = NodeSpec(heap="4g", busy=True, yaml=_NO_WARNINGS)
         source, target = arguments.nodes or [node.url for node in stack.enter_context(local_nodes(spec, spec))]
         bench = Bench(stack, plan, clients, source, target, deadline)
-        for name in arguments.sections or _SECTIONS:
+        for name in arguments.sections or plan.sections or _SECTIONS:
             with report.attempt(f"The section `{name}`"):
                 _SECTIONS[name](bench, report)
             note(f"Finished {name}, {(time.monotonic() - began) / 60:.1f} minutes in")

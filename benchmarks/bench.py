@@ -34,7 +34,14 @@ COMMAND = Path(sysconfig.get_path("scripts"), "keyspaces-migrate")
 
 class Bench:
     def __init__(
-        self, stack: ExitStack, plan: Plan, clients: Collection[str], source: str, target: str, deadline: float
+        self,
+        stack: ExitStack,
+        plan: Plan,
+        clients: Collection[str],
+        source: str,
+        target: str,
+        deadline: float,
+        source_replicas: int = 1,
     ) -> None:
         self.plan = plan
         self.clients = clients
@@ -44,6 +51,7 @@ class Bench:
         self.source_site = stack.enter_context(control.Session(Login(self.source), "source")).cluster_info
         self._stack = stack
         self._deadline = deadline
+        self._source_replicas = source_replicas
         self._main: Dataset | None = None
 
     def seconds_left(self) -> float:
@@ -54,6 +62,7 @@ class Bench:
     def run(self, command: Sequence[object], env: Mapping[str, str] = {}) -> Cost:
         """Run and measure a command. The user's AWS variables are removed from its environment."""
         ours = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        ours.pop("PYTHONDONTWRITEBYTECODE", None)  # or each run would compile whatever was installed without bytecode
         ours["AWS_EC2_METADATA_DISABLED"] = "true"
         return measure(command, {**ours, **env}, min(self.seconds_left(), self.plan.longest_run_seconds))
 
@@ -73,6 +82,15 @@ class Bench:
         else:
             self._main = self._main or self._stack.enter_context(self._seeded(shape, rows))
             yield self._main
+
+    @contextmanager
+    def tables_on_target(self, data: Dataset) -> Iterator[None]:
+        """Give the target empty tables for `data`, under the same names."""
+        try:
+            data.create(self.target_session, durable=True)
+            yield
+        finally:
+            self.target_session.execute(f"DROP KEYSPACE IF EXISTS {data.keyspace}")
 
     @contextmanager
     def target_keyspace(self) -> Iterator[str]:
@@ -100,7 +118,7 @@ class Bench:
         note(f"Seeding {rows:,} rows: {shape.title}")
         with _keyspace(self.source_session) as name:
             data = Dataset(shape, rows, name)
-            data.create(self.source_session, durable=False)
+            data.create(self.source_session, durable=False, replicas=self._source_replicas)
             data.seed(self.source_site)
             yield data
 

@@ -17,6 +17,7 @@ from migrate.config.endpoint import Endpoint
 from migrate.rehearsal.local.java import find_java
 
 DSBULK_VERSION = "1.11.0"
+WITH_TTLS = "--schema.preserveTtl", "true"
 _CORES = len(os.sched_getaffinity(0))
 
 
@@ -34,19 +35,25 @@ def verify(bench: Bench, data: Dataset, folder: Path) -> Cost:
 def dsbulk(bench: Bench, data: Dataset, folder: Path) -> Cost:
     """Unload to files and load them again, with the fastest settings that we found: batches by replica, and
     ParallelGC."""
-    java = find_java((17, 11, 8), "DSBulk").program
-    jar = MavenContext().project("com.datastax.oss", "dsbulk-distribution").at_version(DSBULK_VERSION).artifact()
-    program = [java, "-XX:+UseParallelGC", "-jar", jar.resolve()]
-    ttls = ["--schema.preserveTtl", "true"] if data.shape.lives else []
+    ttls = WITH_TTLS if data.shape.lives else ()
 
     def run(operation: str, node: Endpoint, table: str, *options: object) -> Cost:
-        host, port = node.hosts[0]
-        place = ["-h", host, "-port", port, "-k", data.keyspace, "-t", table]
-        return bench.run([*program, operation, *place, "-url", folder / table, "-logDir", folder, *ttls, *options])
+        return run_dsbulk(bench, operation, node, (data.keyspace, table), folder, *ttls, *options)
 
     batches = "--batch.mode", "REPLICA_SET", "--batch.maxBatchStatements", data.shape.batch_rows
     costs = (run("unload", bench.source, each).then(run("load", bench.target, each, *batches)) for each in data.tables)
     return reduce(Cost.then, costs)
+
+
+def run_dsbulk(
+    bench: Bench, operation: str, node: Endpoint, table: tuple[str, str], folder: Path, *options: object
+) -> Cost:
+    """Unload or load one table, which is given by keyspace and name. Its files are under its name in `folder`."""
+    java = find_java((17, 11, 8), "DSBulk").program
+    jar = MavenContext().project("com.datastax.oss", "dsbulk-distribution").at_version(DSBULK_VERSION).artifact()
+    (host, port), (keyspace, name) = node.hosts[0], table
+    place = ["-h", host, "-port", port, "-k", keyspace, "-t", name, "-url", folder / name, "-logDir", folder]
+    return bench.run([java, "-XX:+UseParallelGC", "-jar", jar.resolve(), operation, *place, *options])
 
 
 def cqlsh(bench: Bench, data: Dataset, folder: Path) -> Cost:

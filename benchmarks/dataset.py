@@ -42,8 +42,8 @@ class Dataset:
     def _table_rows(self) -> int:
         return self.shape.table_rows or self.rows
 
-    def create(self, session: Session, *, durable: bool) -> None:
-        shape, replication = self.shape, "{'class': 'SimpleStrategy', 'replication_factor': 1}"
+    def create(self, session: Session, *, durable: bool, replicas: int = 1) -> None:
+        shape, replication = self.shape, f"{{'class': 'SimpleStrategy', 'replication_factor': {replicas}}}"
         session.execute(
             f"CREATE KEYSPACE {self.keyspace} WITH replication = {replication} AND durable_writes = {durable}"
         )

@@ -140,6 +140,6 @@ COLLECTIONS = Shape(
 )
 WIDE = Shape("One wide partition", _PLAIN, _one_partition, keys=2)
 EXPIRING = Shape("Mixed TTLs", _PLAIN, _plain(120), lives=((0, 0), (30, 30), (30, 7)))
-SMALL_TABLES = Shape("Tables of 1,000 rows", _PLAIN, _plain(120), table_rows=1_000)
+SMALL_TABLES = Shape("Tables of 5,000 rows", _PLAIN, _plain(120), table_rows=5_000)
 SKEWED = Shape("Skewed keys and sizes", {"owner": "bigint", "number": "bigint", "data": "blob"}, _skewed, keys=2)
 ORDERS = Shape("Orders", _ORDERS | dict.fromkeys(("status", "email", "body"), "text"), _orders, keys=2)

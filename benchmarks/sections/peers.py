@@ -18,12 +18,9 @@ Results = dict[tuple[str, int], Cost]  # medians, by client and rows
 
 
 def narrow(bench: Bench, report: Report) -> None:
-    """Compare the clients on narrow rows. The same runs also check the goals for `verify` and for memory."""
+    """Compare the clients on narrow rows. The same runs also check the goal for memory."""
     large, small = bench.plan.narrow
     results = _measure_and_compare(bench, report, large) | _measure_and_compare(bench, report, small)
-    if {(COPY, large.rows), (VERIFY, large.rows)} <= results.keys():
-        ratio = results[COPY, large.rows].wall_seconds / results[VERIFY, large.rows].wall_seconds
-        report.target("`verify`: rows a second", "as many as `copy`", f"{ratio:.2f}x", ratio >= 1)
     for client in (COPY, VERIFY):
         if {(client, large.rows), (client, small.rows)} <= results.keys():
             growth = results[client, large.rows].peak_megabytes / results[client, small.rows].peak_megabytes - 1
@@ -32,9 +29,10 @@ def narrow(bench: Bench, report: Report) -> None:
 
 
 def shapes(bench: Bench, report: Report) -> None:
-    for shape, cases in groupby(bench.plan.shapes, lambda case: case.shape):
+    for shape, group in groupby(bench.plan.shapes, lambda case: case.shape):
+        cases = list(group)
         results = {key: cost for case in cases for key, cost in _measure_clients(bench, report, case).items()}
-        _compare(report, shape.title, results)
+        _compare(report, shape.title, cases[0], results)
 
 
 def sizes(bench: Bench, report: Report) -> None:
@@ -45,7 +43,7 @@ def sizes(bench: Bench, report: Report) -> None:
 def _measure_and_compare(bench: Bench, report: Report, case: CopyCase) -> Results:
     """A server is slower the first time that it takes so many rows, so each size has a warm-up."""
     results = _measure_clients(bench, report, case, warm_up=True)
-    _compare(report, f"{case.shape.title} ({case.rows:,})", results)
+    _compare(report, f"{case.shape.title} ({case.rows:,})", case, results)
     return results
 
 
@@ -58,16 +56,15 @@ def _measure_clients(bench: Bench, report: Report, case: CopyCase, *, warm_up: b
         if not wanted:
             return {}
         data = stack.enter_context(bench.dataset(case.shape, case.rows))
-        stack.callback(bench.target_session.execute, f"DROP KEYSPACE IF EXISTS {data.keyspace}")
-        data.create(bench.target_session, durable=True)
+        stack.enter_context(bench.tables_on_target(data))
         if warm_up:
             note("Warming both servers with an untimed copy")
             with report.attempt("Warming up"):
-                _run(bench, data, COPY)
+                run_client(bench, data, COPY)
         for turn in range(max(wanted.values())):
             for client in (client for client, runs in wanted.items() if len(costs[client]) == turn < runs):
                 with report.attempt(f"{name}, {client}"):
-                    cost, verdict = _run(bench, data, client)
+                    cost, verdict = run_client(bench, data, client)
                     costs[client].append(cost)
                     rate = int(round(case.rows / typical(costs[client]).cpu_seconds, -2))
                     key = case.shape.title, case.rows, client
@@ -75,7 +72,8 @@ def _measure_clients(bench: Bench, report: Report, case: CopyCase, *, warm_up: b
     return {(client, case.rows): typical(runs) for client, runs in costs.items() if runs}
 
 
-def _run(bench: Bench, data: Dataset, client: str) -> tuple[Cost, str]:
+def run_client(bench: Bench, data: Dataset, client: str) -> tuple[Cost, str]:
+    """Return the cost of one run, and what reading the target back has shown."""
     bench.seconds_left()
     with scratch() as folder:
         if client == VERIFY:
@@ -89,17 +87,21 @@ def _run(bench: Bench, data: Dataset, client: str) -> tuple[Cost, str]:
     return cost, verdict
 
 
-def _compare(report: Report, title: str, results: Results) -> None:
+def _compare(report: Report, title: str, case: CopyCase, results: Results) -> None:
     """Compare `copy` with the best of its peers. Rates are compared, because a slow peer may have copied fewer rows."""
-    rows = max((rows for client, rows in results if client == COPY), default=0)
+    if (COPY, rows := case.rows) not in results:
+        return
 
     def against(measure: str, figure: str, peers: Collection[str], kind: str, goal: int) -> None:
         rates = {key: key[1] / getattr(cost, figure) for key, cost in results.items()}
-        if rows and (best := max((key for key in rates if key[0] in peers), key=rates.get, default=None)):
+        if best := max((key for key in rates if key[0] in peers), key=rates.get, default=None):
             ratio = rates[COPY, rows] / rates[best]
             measured = f"{ratio:.1f}x {best[0]}" + ("" if best[1] == rows else f" (on {best[1]:,} rows)")
             report.target(f"{title}: {measure}", f"{goal}x the best {kind}", measured, ratio >= goal)
 
-    against("rows per CPU-second, to tools", "cpu_seconds", TOOLS, "tool", 10)
-    against("rows per CPU-second, to scripts", "cpu_seconds", LIBRARIES, "script", 2)
+    against("rows per CPU-second, to tools", "cpu_seconds", TOOLS, "tool", case.goals[0])
+    against("rows per CPU-second, to scripts", "cpu_seconds", LIBRARIES, "script", case.goals[1])
     against("rows a second", "wall_seconds", TOOLS, "tool", 2)
+    if (VERIFY, rows) in results:
+        ratio = results[COPY, rows].cpu_seconds / results[VERIFY, rows].cpu_seconds
+        report.target(f"{title}: `verify`, rows per CPU-second", "as many as `copy`", f"{ratio:.2f}x", ratio >= 1)
