@@ -6,7 +6,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends curl openssh-client tini \
     && rm -rf /var/lib/apt/lists/*
 
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml hatch_build.py README.md LICENSE /src/
 COPY migrate /src/migrate
 COPY transforms /src/transforms
 COPY pytest_keyspaces /src/pytest_keyspaces

@@ -96,6 +96,7 @@ def _top(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # BLAS is unused, and its threads waste CPU at import.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # as the workers need, which may be forked from here
     gc.set_threshold(100_000)  # Most objects live until exit, so frequent collections would free nothing.
     arguments = sys.argv[1:]
     try:

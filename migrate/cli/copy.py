@@ -40,7 +40,12 @@ def copy(
       keyspaces-migrate copy shop.yaml --fraction 0.01
     """
     with options.migration(
-        write_units=write_units, read_units=read_units, workers=workers, engine=engine, reverse=reverse
+        step="migrate.steps.copy",
+        write_units=write_units,
+        read_units=read_units,
+        workers=workers,
+        engine=engine,
+        reverse=reverse,
     ) as migration:
         from migrate.report.copy import show_copy
         from migrate.steps.copy import copy

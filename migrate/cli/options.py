@@ -114,8 +114,19 @@ class PlaybookOptions:
         )
 
     @contextmanager
-    def migration(self, *, reverse: bool = False, **overrides: Any) -> Iterator["Migration"]:
+    def migration(self, *, reverse: bool = False, step: str = "", **overrides: Any) -> Iterator["Migration"]:
+        """`step` names the module of a step that starts workers at once. They then share this process's imports."""
         playbook = self.load(**overrides)  # Loaded first, so that a mistake is reported before the slow imports.
+        with ExitStack() as stack:
+            if step and playbook.engine == "local" and not self.workspace.mirror:  # which has connections open
+                from migrate.engines.local import forked_ahead
+
+                stack.enter_context(forked_ahead(step))
+            migration = self._new_migration(playbook, reverse)
+            with self._monitoring(migration), migration:
+                yield migration
+
+    def _new_migration(self, playbook: "Playbook", reverse: bool) -> "Migration":
         from migrate.report.console import note
         from migrate.report.progress import ProgressLine
         from migrate.steps.context import Migration
@@ -125,9 +136,7 @@ class PlaybookOptions:
             from migrate.steps.rollback import Rollback
 
             kind = Rollback
-        migration = kind(playbook, self.workspace, password_prompt(), note, ProgressLine())
-        with self._monitoring(migration), migration:
-            yield migration
+        return kind(playbook, self.workspace, password_prompt(), note, ProgressLine())
 
     @contextmanager
     def _monitoring(self, migration: "Migration") -> Iterator[None]:

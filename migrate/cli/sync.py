@@ -40,7 +40,12 @@ def sync(
       keyspaces-migrate sync shop.yaml --once
     """
     with options.migration(
-        write_units=write_units, read_units=read_units, workers=workers, engine=engine, reverse=reverse
+        step="migrate.steps.sync",
+        write_units=write_units,
+        read_units=read_units,
+        workers=workers,
+        engine=engine,
+        reverse=reverse,
     ) as migration:
         from contextlib import closing
 

@@ -50,7 +50,12 @@ def verify(
       keyspaces-migrate verify shop.yaml --repair --delete-extra
     """
     with options.migration(
-        write_units=write_units, read_units=read_units, workers=workers, engine=engine, reverse=reverse
+        step="migrate.steps.verify",
+        write_units=write_units,
+        read_units=read_units,
+        workers=workers,
+        engine=engine,
+        reverse=reverse,
     ) as migration:
         from migrate.report.verify import show_verify
         from migrate.steps.verify import verify

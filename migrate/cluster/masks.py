@@ -11,7 +11,6 @@ from migrate.cluster.session import Session
 from migrate.cql.quoting import quote_name, quote_text
 from migrate.cql.schema import Column, Table
 from migrate.errors import ExitCode, InputError, MigrateError
-from migrate.keyspaces.rules.remedy import yaml_value
 from migrate.plan.table_plan import TablePlan
 from migrate.wire.messages import ErrorCode
 
@@ -27,6 +26,8 @@ def refuse_unmasking(plans: Sequence[TablePlan], acknowledged: Mapping[str, Sequ
     accepted = set(acknowledged.get("column-mask", ()))
     exposed = [plan for plan in plans if _masked_columns(plan) and accepted.isdisjoint((plan.name, plan.short_name))]
     if exposed:
+        from migrate.keyspaces.rules.remedy import yaml_value  # only here, since it brings all the rules with it
+
         columns = [f"{plan.name} ({', '.join(each.name for each in _masked_columns(plan))})" for plan in exposed]
         names = yaml_value([plan.short_name for plan in exposed])
         raise UnmaskingError(

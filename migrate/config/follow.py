@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from migrate.config.document import Count, Section
 
@@ -30,8 +30,6 @@ NodeFolder = Annotated[Word, AfterValidator(_absolute)]
 
 
 class FollowSettings(Section):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     shell: tuple[Word, ...]
     """The words that run a command on a node, as in [ssh, "cassandra@{address}"]. [] is this machine."""
     python: Word = "python3"

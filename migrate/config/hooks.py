@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
 from migrate.config.document import Section
 
@@ -32,8 +32,6 @@ ShellCommand = Annotated[str, AfterValidator(_runnable)]
 
 class Hooks(Section):
     """Shell commands, which run in the playbook's folder. The shell expands their variables."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     freeze: ShellCommand | None = None
     """Stops the application's writes at the start of a cut-over."""

@@ -15,7 +15,6 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -83,8 +82,6 @@ UnknownTtlName = Annotated[UnknownTtl, one_of(UnknownTtl)]
 
 
 class SourceLimits(Section):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     rows_per_second: Annotated[Count | None, ChangeKind.LIMIT] = None
     """Rows read from the source a second. Default: no limit."""
     concurrent_scans: Count = 8

@@ -9,7 +9,7 @@ import re
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from migrate.config.document import Count, Section, one_of
 
@@ -76,11 +76,7 @@ Topic = Annotated[
 Email = Annotated[str, _matching(r"[^@\s,]+@[^@\s,]+", "one e-mail address")]
 
 
-class _DocumentedSection(Section):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class LoadCapacity(_DocumentedSection):
+class LoadCapacity(Section):
     mode: Annotated[CapacityMode, one_of(CapacityMode)]
     """How the table is billed: by the request, or by the hour for units that are set aside."""
     read_units: Count | None = None
@@ -125,14 +121,14 @@ class Capacity(LoadCapacity):
 ON_DEMAND = Capacity(mode=CapacityMode.ON_DEMAND)
 
 
-class Prewarm(_DocumentedSection):
+class Prewarm(Section):
     read_units: Count | None = None
     """Read units a second that the table should take at once."""
     write_units: Count | None = None
     """Write units a second that the table should take at once."""
 
 
-class Scaling(_DocumentedSection):
+class Scaling(Section):
     min: Count
     """The fewest units a second."""
     max: Count
@@ -147,14 +143,14 @@ class Scaling(_DocumentedSection):
         return self
 
 
-class AutoScaling(_DocumentedSection):
+class AutoScaling(Section):
     read: Scaling | None = None
     """The range of the provisioned read units."""
     write: Scaling | None = None
     """The range of the provisioned write units."""
 
 
-class TableProtection(_DocumentedSection):
+class TableProtection(Section):
     recovery: bool = True
     """Turn on point-in-time recovery."""
     alarms: bool = True
@@ -178,7 +174,7 @@ class Protection(TableProtection):
     """Create a CloudWatch dashboard for the keyspace."""
 
 
-class ServiceSettings(_DocumentedSection):
+class ServiceSettings(Section):
     """Keys that a playbook can set for all tables, and for each."""
 
     capacity: Capacity | None = None

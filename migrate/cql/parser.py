@@ -1,6 +1,7 @@
 """Parses one type or one statement. For whole files, see `migrate.cql.script`.
 
-Types and statements have separate parsers, each built on first use. A copy parses only types, so it starts faster.
+Types and statements have separate parsers, each built on first use. A copy parses only types, and needs no parser for
+the simple ones, so it starts faster.
 """
 
 from __future__ import annotations
@@ -12,14 +13,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from migrate.cql.schema import UserType
-from migrate.cql.syntax.build_types import TypeBuilder
-from migrate.cql.syntax.grammar import GrammarParser
 from migrate.cql.syntax.lexer import CqlSyntaxError, CqlText
-from migrate.cql.types import CqlType
+from migrate.cql.types import SCALARS, CqlType
 from migrate.cql.user_types import UserTypeResolver
 
 if TYPE_CHECKING:
     from migrate.cql.statements import Statement
+    from migrate.cql.syntax.grammar import GrammarParser
 
 __all__ = ["CqlSyntaxError", "parse_statement", "parse_type", "statement_at"]
 
@@ -51,6 +51,8 @@ def statement_at(source: CqlText, start: int) -> tuple[Statement, int]:
 
 @cache
 def _unresolved_type(text: str) -> CqlType:
+    if text in SCALARS and text != "varchar":  # which is another name for text
+        return CqlType(text)
     source = CqlText(text)
     parsed = _type_parser().parse(source)
     _expect_end(source, parsed.end)
@@ -66,11 +68,15 @@ def _expect_end(source: CqlText, offset: int) -> None:
 
 @cache
 def _type_parser() -> GrammarParser:
+    from migrate.cql.syntax.build_types import TypeBuilder
+    from migrate.cql.syntax.grammar import GrammarParser
+
     return GrammarParser(("types",), "type", TypeBuilder())
 
 
 @cache
 def _statement_parser() -> GrammarParser:
     from migrate.cql.syntax.build_ddl import StatementBuilder
+    from migrate.cql.syntax.grammar import GrammarParser
 
     return GrammarParser(("types", "terms", "dml", "ddl"), "statement", StatementBuilder())

@@ -27,6 +27,13 @@ def interrupt_on_signals() -> Iterator[None]:
         yield
 
 
+def end_on_signals() -> None:
+    """Let a forked process drop the handlers that it has inherited. A signal that was ignored stays so."""
+    for number in _STOP_SIGNALS:
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+
+
 def interrupt_on_first_signal() -> None:
     """Raise KeyboardInterrupt at the first signal to stop, and ignore later ones for the rest of the process.
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from migrate import clock
 from migrate.cluster.ring import TokenRange
@@ -197,6 +196,8 @@ class ObjectRemover:
 
     def _unused(self, folder: S3Folder, keys: Collection[str], tables: Sequence[PointingTable]) -> list[str]:
         """Return those of the keys to which the last scan found no pointer."""
+        import pyarrow.compute as pc  # only here, since few copies need it and it is slow to import
+
         by_pointer = {folder.pointer(key): key for key in keys}
         listed = pa.array(list(by_pointer), pa.binary())
         paths = [

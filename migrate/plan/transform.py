@@ -34,7 +34,7 @@ class Transform(BaseModel):
     The same row must always give the same result, because `verify` and `sync` work it out again.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     branches: ClassVar[bool] = False  # true if it fills a second table and leaves the first unchanged
     counts_from_writes: ClassVar[bool] = False  # true if it needs `Batch.since`, which costs a WRITETIME read

@@ -1,11 +1,17 @@
 """`playbook-schema`: generates the JSON Schema of a playbook from the models that read one."""
 
+import ast
+import inspect
 import json
+import textwrap
 from collections.abc import Iterator
 from importlib.metadata import entry_points
+from itertools import pairwise
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core.core_schema import ModelSchema
 
 from migrate.config.playbook import Playbook
 from migrate.plan.loading import FROM_FILE, GROUP
@@ -25,6 +31,28 @@ _FROM_FILE = {
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        """Describes each field by its docstring. pydantic can do that too, but would slow every start."""
+        generated, model = super().model_schema(schema), schema["cls"]
+        for name, text in _field_docstrings(model).items():
+            if (field := model.model_fields.get(name)) and (field.alias or name) in generated["properties"]:
+                generated["properties"][field.alias or name].setdefault("description", text)
+        return generated
+
+
+def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
+    """Returns the string that follows each field in the source of the model and of its bases."""
+    found = {}
+    for each in reversed(model.__mro__):
+        if issubclass(each, BaseModel) and each is not BaseModel:
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(each))).body
+            assert isinstance(definition, ast.ClassDef)
+            for pair in pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found
 
 
 def schema_text() -> str:

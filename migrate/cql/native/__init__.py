@@ -6,6 +6,6 @@ numba and reading its own cache would cost every process half a second and 70 MB
 This package imports nothing else of the toolkit.
 """
 
-from migrate.cql.native.calling import kernel, load_kernels
+from migrate.cql.native.calling import export_kernels, kernel, load_kernels
 
-__all__ = ["kernel", "load_kernels"]
+__all__ = ["export_kernels", "kernel", "load_kernels"]

@@ -7,6 +7,7 @@ import ctypes
 import struct
 from collections.abc import Callable
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from migrate.cql.native.parameters import KernelParameter
@@ -16,6 +17,7 @@ R = TypeVar("R", int, None)
 
 _ENTRY_POINT = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_char_p)
 _loaders: list[Callable[[], object]] = []
+_kernels: list[tuple[Callable[..., object], list[KernelParameter]]] = []
 
 
 def kernel(*types: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -49,6 +51,7 @@ def kernel(*types: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             return load()(packed, packed, packed)  # the entry point reads the list as three types
 
         _loaders.append(load)
+        _kernels.append((function, parameters))
         return call  # type: ignore[return-value]
 
     return decorate
@@ -59,3 +62,11 @@ def load_kernels() -> None:
     them."""
     for load in _loaders:
         load()
+
+
+def export_kernels(folder: Path) -> None:
+    """Compile every kernel that has been imported into this folder, for a wheel."""
+    from migrate.cql.native.loading import export
+
+    for function, parameters in _kernels:
+        export(function, parameters, folder)

@@ -13,7 +13,6 @@ from migrate.config.hooks import Hook
 from migrate.config.playbook import Playbook
 from migrate.engines.stopping import call_on_signals
 from migrate.errors import AnotherRunError, InputError, MigrateError
-from migrate.follow.store import FollowStore
 from migrate.monitoring.hook_command import run_hook
 from migrate.monitoring.running_hook import end_leftover_hook
 from migrate.plurals import some_of
@@ -21,7 +20,6 @@ from migrate.state.following import Freeze, FreezeStage, read_freeze, save_freez
 from migrate.state.journal import Journal, open_journal
 from migrate.state.life_cycle import Event
 from migrate.steps.context import Migration
-from migrate.steps.shared.feeds import open_feed
 from migrate.steps.shared.locking import ask_to_step_aside, locked_journal
 from migrate.target.handover import journal_id, own_record
 from migrate.target.records import TargetRecords
@@ -179,6 +177,9 @@ def _unfreeze(migration: Migration, journal: Journal, freeze: Freeze) -> str | N
 
 def _has_stayed_quiet(migration: Migration, journal: Journal, freeze: Freeze) -> bool:
     """Whether the commit logs show that nobody has written to the tables since the go."""
+    from migrate.follow.store import FollowStore  # only here, to spare every other command these imports
+    from migrate.steps.shared.feeds import open_feed
+
     playbook, position, began = migration.playbook, FollowStore(journal).position, clock.now()
     if freeze.backwards or not (freeze.followed and playbook.follow and position):
         return False

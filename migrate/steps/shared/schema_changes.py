@@ -31,7 +31,6 @@ from migrate.state.recorded_columns import columns_dropped_again, with_columns_o
 from migrate.state.recorded_transforms import recorded_transforms
 from migrate.state.table_record import Identity
 from migrate.steps.context import Migration
-from migrate.steps.create import create
 from migrate.steps.shared.added_transforms import only_adds
 from migrate.steps.shared.admission import Intent, identity_of, refuse_swapped_sides
 from migrate.steps.shared.startup import offload_buckets, prepare_transfer, start_engine
@@ -374,6 +373,8 @@ class _Carrier:
         """Creates the tables of the first start together, and later ones apart, since the target may refuse one."""
         for group in [[plan] for plan in plans] if self._migration.isolates_tables else filter(None, [plans]):
             with self._isolating(*group):
+                from migrate.steps.create import create  # only here, since it brings all the rules with it
+
                 result = create(self._migration, only=group)
                 for refused in result.refused:
                     raise InputError(f"{refused.name} cannot be created. {refused.reason} {refused.remedy}")

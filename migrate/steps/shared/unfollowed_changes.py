@@ -14,7 +14,6 @@ from migrate.state.created import was_created
 from migrate.state.life_cycle import State
 from migrate.steps.context import Migration
 from migrate.target.catalog import table_states
-from migrate.target.refusals import refused_objects
 from migrate.target.schema_changes import tables_using
 
 
@@ -33,6 +32,8 @@ class ResetAdvice(NamedTuple):
 
 def refuse_unfit_table(target: Session, plan: TablePlan) -> None:
     """Raises if Keyspaces would refuse the table as it is now, as when it has gained a vector column."""
+    from migrate.target.refusals import refused_objects  # only here, since it brings all the rules with it
+
     if refused := refused_objects(target, [plan]):
         reasons = "\n".join(f"{each.reason}\n{each.remedy}" for each in refused)
         raise UnfollowedChangeError(f"{plan.name} has stopped. {reasons}\nThen run the same command again.")

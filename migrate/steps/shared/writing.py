@@ -12,8 +12,6 @@ from migrate.steps.context import Migration
 from migrate.steps.shared.regions import begin_next_region
 from migrate.steps.shared.startup import recheck_plans
 from migrate.target.default_ttl import fix_default_ttls
-from migrate.verify.passes import Passes
-from migrate.verify.rollback.rollback_pass import unmerged_changes
 
 
 def open_gate(
@@ -36,6 +34,9 @@ def open_gate(
         raise InputError("\n".join([*questions, "Nothing was written."]))
     gate = Gate(transfer, migration.source, command, event, yes=yes, saved_as=saved_as)
     if not yes and (returned := [pair for pair in transfer.pairs if transfer.journal.record(pair.name).handed_back]):
+        from migrate.verify.passes import Passes  # only here, to spare a copy the import of DuckDB
+        from migrate.verify.rollback.rollback_pass import unmerged_changes
+
         for name, cause in unmerged_changes(Passes(transfer), returned).items():
             gate.suspect_in_use(name, f"the application may still be using the target: {cause}")
     return gate
