@@ -3,23 +3,33 @@
 A worker collects them in a `PendingCheckpoint`. It sends the files as bytes, because it may not share the coordinator's
 disk. The coordinator's `CheckpointWriter` writes the files first, and then records them and the receipts in the journal
 in one transaction.
+
+If the workspace is in S3, a worker on Spark uploads the files that grow with the table itself, and sends only their
+names.
 """
 
 from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from migrate.state import parquet
-from migrate.state.files import atomic_write
-from migrate.state.journal import Journal
+from migrate.state.files import atomic_write, is_shared
+from migrate.state.fingerprints import FINGERPRINTS
+from migrate.state.journal import Journal, output_folder
+from migrate.state.s3 import S3Access
+from migrate.state.shared_storage import SharedFile, SharedStorage
 from migrate.state.units import OutputFile, Receipt, Task, WorkUnit
 
 _FILES_PER_MERGE = 128  # each checkpoint makes at least one file, which over days would come to millions
+_SHARED_KINDS = FINGERPRINTS, "snapshot"  # those that have an entry for every row
+
+MergeShared = Callable[[list[Path]], Awaitable[SharedFile]]  # has a worker merge the shared files with these names
 
 
 class EncodedFile(NamedTuple):
@@ -34,6 +44,15 @@ class EncodedFile(NamedTuple):
     @classmethod
     def of(cls, task: Task, kind: str, rows: pa.Table, unit_id: int | None = None) -> EncodedFile:
         return cls(task, kind, len(rows), parquet.encode(rows), unit_id)
+
+
+class UploadedFile(NamedTuple):
+    """A shared file that a worker has put in S3. The other fields are those of an `EncodedFile`."""
+
+    task: Task
+    kind: str
+    file: SharedFile
+    unit_id: int | None
 
 
 class PendingCheckpoint:
@@ -51,11 +70,16 @@ class PendingCheckpoint:
             self._outputs[unit.task, kind, unit.id if unit.task in self._unresumable else None].append(table)
             self.bytes += table.get_total_buffer_size()
 
-    def encode_files(self) -> list[EncodedFile]:
-        return [
-            EncodedFile.of(task, kind, pa.concat_tables(tables), unit_id)
-            for (task, kind, unit_id), tables in self._outputs.items()
-        ]
+    def make_files(self, storage: SharedStorage, shared_folder: Path | None) -> list[EncodedFile | UploadedFile]:
+        files: list[EncodedFile | UploadedFile] = []
+        for (task, kind, unit_id), tables in self._outputs.items():
+            rows = pa.concat_tables(tables)
+            if shared_folder and kind in _SHARED_KINDS:
+                file = storage.write(output_folder(shared_folder, task, kind), rows.schema, [rows])
+                files.append(UploadedFile(task, kind, file, unit_id))
+            else:
+                files.append(EncodedFile.of(task, kind, rows, unit_id))
+        return files
 
 
 class CheckpointWriter:
@@ -70,9 +94,22 @@ class CheckpointWriter:
         self._unresumable = unresumable
         self._held_receipts: dict[int, Receipt] = defaultdict(Receipt)
         self._held_files: dict[int, list[OutputFile]] = defaultdict(list)
-        self._unmerged: dict[tuple[Task, str], list[OutputFile]] = defaultdict(list)
+        self._unmerged: dict[tuple[Task, str, bool], list[OutputFile]] = defaultdict(list)  # also by whether shared
 
-    async def checkpoint(self, receipts: dict[int, Receipt], encoded_files: Sequence[EncodedFile]) -> None:
+    @property
+    def shared_folder(self) -> Path | None:
+        """The name of the journal's folder in the workspace, if that is in S3."""
+        return self._journal.folder.relative_to(self._journal.directory) if self._journal.workspace.mirror else None
+
+    async def s3_access(self) -> S3Access:
+        return await asyncio.to_thread(self._journal.s3_access)
+
+    async def checkpoint(
+        self,
+        receipts: dict[int, Receipt],
+        encoded_files: Sequence[EncodedFile | UploadedFile],
+        merge_shared: MergeShared | None = None,
+    ) -> None:
         files: list[OutputFile] = []
         for encoded in encoded_files:
             file = await asyncio.to_thread(self._write, encoded)
@@ -84,10 +121,10 @@ class CheckpointWriter:
                 files += self._held_files.pop(unit_id, [])
         self._journal.checkpoint(receipts, files)
         for file in files:
-            same_kind = self._unmerged[file.task, file.kind]
-            same_kind.append(file)
-            if len(same_kind) == _FILES_PER_MERGE:
-                await self._merge(self._unmerged.pop((file.task, file.kind)))
+            alike = file.task, file.kind, is_shared(file.path)
+            self._unmerged[alike].append(file)
+            if len(self._unmerged[alike]) == _FILES_PER_MERGE:
+                await self._merge(self._unmerged.pop(alike), merge_shared)
 
     async def keep(self, encoded: EncodedFile) -> None:
         """Save a file at once and for good, whatever becomes of the unit that produced it."""
@@ -100,14 +137,22 @@ class CheckpointWriter:
         for file in self._held_files.pop(unit_id, []):
             file.path.unlink()
 
-    def _write(self, encoded: EncodedFile) -> OutputFile:
+    def _write(self, encoded: EncodedFile | UploadedFile) -> OutputFile:
+        if isinstance(encoded, UploadedFile):
+            name, rows = encoded.file
+            return OutputFile(encoded.task, encoded.kind, self._journal.add_shared_file(name), rows)
         path = self._journal.new_file(encoded.task, encoded.kind)
         with atomic_write(path) as file:
             file.write(encoded.data)
         return OutputFile(encoded.task, encoded.kind, path, encoded.rows)
 
-    async def _merge(self, files: list[OutputFile]) -> None:
+    async def _merge(self, files: list[OutputFile], merge_shared: MergeShared | None) -> None:
         task, kind, paths = files[0].task, files[0].kind, [file.path for file in files]
-        path = self._journal.new_file(task, kind)
-        rows = await asyncio.to_thread(parquet.merge, paths, path)
+        if is_shared(paths[0]):
+            assert merge_shared
+            name, rows = await merge_shared([each.relative_to(self._journal.directory) for each in paths])
+            path = self._journal.add_shared_file(name)
+        else:
+            path = self._journal.new_file(task, kind)
+            rows = await asyncio.to_thread(parquet.merge, paths, path)
         self._journal.replace_files(paths, OutputFile(task, kind, path, rows))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import uvloop
 
@@ -36,7 +36,10 @@ from migrate.state.journal import Journal
 from migrate.state.live import Progress
 
 if TYPE_CHECKING:
+    from migrate.engines.remote.parts import PartWork
     from migrate.engines.remote.workers import RemoteWorkers
+
+_Result = TypeVar("_Result")
 
 _DEFAULT_WORKERS = 4
 _TICK_SECONDS = 0.5
@@ -122,6 +125,30 @@ class Engine:
             raise outcome.fatal
         return outcome
 
+    @property
+    def executor_slots(self) -> int:
+        """How many tasks Spark is expected to run at once. It is 0 unless the workspace is in S3, for all to share."""
+        return self._remote.count if self._remote and self.journal.workspace.mirror else 0
+
+    def run_on_executors(self, activity: str, work: PartWork[_Result], count: int) -> list[_Result]:
+        """Run `count` parts of the work as a Spark job, while showing progress and obeying a request to stop."""
+
+        async def run() -> list[_Result]:
+            assert self._remote
+            job = asyncio.create_task(self._remote.run_parts(work, count, self.journal.s3_access))
+            try:
+                while not job.done():
+                    self._show_and_obey(Progress(f"{activity} on Spark"))
+                    await asyncio.wait([job], timeout=_TICK_SECONDS)
+                return job.result()
+            finally:
+                job.cancel()
+
+        try:
+            return self._runner.run(run())
+        finally:
+            self._end_pass()
+
     def wait(self, activity: str, until: float) -> None:
         """Wait between passes until that Unix time, while showing progress and obeying a request to stop."""
         self._wait(lambda: Progress(activity, seconds_left=left) if (left := until - self._clock.now()) > 0 else None)
@@ -146,15 +173,19 @@ class Engine:
     def _wait(self, waiting: Callable[[], Progress | None]) -> None:
         try:
             while progress := waiting():
-                self._show(progress)
-                if self._hooks.stop.is_set():
-                    raise StoppedError(_STOPPED)
-                if live.read_control(self.journal.folder).step_aside:
-                    raise PreemptedError
-                self._take_other_usage()
+                self._show_and_obey(progress)
                 self._clock.sleep(min(progress.seconds_left or _TICK_SECONDS, _TICK_SECONDS))
         finally:
             self._end_pass()
+
+    def _show_and_obey(self, progress: Progress) -> None:
+        """What is done twice a second between passes."""
+        self._show(progress)
+        if self._hooks.stop.is_set():
+            raise StoppedError(_STOPPED)
+        if live.read_control(self.journal.folder).step_aside:
+            raise PreemptedError
+        self._take_other_usage()
 
     def _take_other_usage(self) -> Counts:
         used = self._other_usage()

@@ -1,20 +1,24 @@
 """Every message between the coordinator and a worker.
 
-Each `Procedure` lists the types of its arguments and then that of its reply. The coordinator sends only `RUN_PASS`,
-which worker.py answers. A worker sends all the others, and coordinator/worker_connection.py answers them.
+Each `Procedure` lists the types of its arguments and then that of its reply. The coordinator sends only `RUN_PASS`
+and `MERGE_SHARED_FILES`, which worker.py answers. A worker sends all the others, and coordinator/worker_connection.py
+answers them.
 """
 
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from migrate.config.playbook import Playbook
 from migrate.cql.kernels import Hashes, Ints
-from migrate.engines.checkpoints import EncodedFile
+from migrate.engines.checkpoints import EncodedFile, UploadedFile
 from migrate.engines.remote.credentials import AwsCredentials
 from migrate.engines.rpc import Procedure
 from migrate.state.counts import Counts
+from migrate.state.s3 import S3Access
+from migrate.state.shared_storage import SharedFile
 from migrate.state.units import Receipt, Task, WorkUnit
 from migrate.wire.messages import MAX_PAGE_ROWS
 
@@ -40,6 +44,7 @@ class WorkerConfig:
     checkpoint_bytes: int = 4 * 2**20  # a worker that holds this much output saves it early
     secrets: tuple[str, ...] = field(default=(), repr=False)  # from the playbook, to keep out of messages
     lease_seconds: float | None = None  # only for a worker on another machine
+    shared_folder: Path | None = None  # the journal's folder in a workspace in S3, if the worker is to upload to it
 
     @classmethod
     def of(cls, playbook: Playbook) -> "WorkerConfig":
@@ -59,7 +64,11 @@ class HeartbeatReply(NamedTuple):
 
 # Work until no unit is left or the pass stops, and reply once everything that was finished has been saved.
 RUN_PASS = Procedure[[WorkerConfig], None]("run_pass")
+# Store the rows of these shared files as one more, which is the reply.
+MERGE_SHARED_FILES = Procedure[[list[Path]], SharedFile]("merge_shared_files")
 
+# Get the coordinator's current access to the workspace in S3.
+GET_S3_ACCESS = Procedure[[], S3Access]("get_s3_access")
 # Extend a remote worker's lease. The reply brings its AWS credentials up to date.
 RENEW_LEASE = Procedure[[], AwsCredentials]("renew_lease")
 
@@ -96,6 +105,6 @@ LOOK_UP = Procedure[[Task, Hashes], tuple[Ints, Ints]]("look_up")
 # Report the progress since the last heartbeat by unit id, and how many units are waiting for what. This saves nothing.
 HEARTBEAT = Procedure[[dict[int, Receipt], Counter[str]], HeartbeatReply]("heartbeat")
 # Save these receipts by unit id, together with the files that they produced.
-CHECKPOINT = Procedure[[dict[int, Receipt], list[EncodedFile]], None]("checkpoint")
+CHECKPOINT = Procedure[[dict[int, Receipt], list[EncodedFile | UploadedFile]], None]("checkpoint")
 # Save this file at once, whatever becomes of the unit that produced it.
 SAVE_NOW = Procedure[[EncodedFile], None]("save_now")

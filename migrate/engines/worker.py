@@ -20,6 +20,8 @@ from migrate.engines.protocol import WorkerConfig
 from migrate.engines.remote.credentials import use_aws_credentials
 from migrate.engines.rpc import RpcConnection, picklable, unpickle
 from migrate.state.counts import Count
+from migrate.state.s3 import S3Access
+from migrate.state.shared_storage import SharedStorage
 from migrate.state.units import Receipt, Task, WorkUnit
 
 _CONCURRENT_UNITS = 8  # units are interleaved, so that one wide partition or slow page does not set the pace
@@ -30,21 +32,28 @@ _RENEWALS_PER_LEASE = 10
 
 async def serve(coordinator: RpcConnection, clock: Clock = SYSTEM_CLOCK) -> None:
     """Run each pass that the coordinator asks for, until the connection closes."""
+    loop = asyncio.get_running_loop()
+
+    def get_access() -> S3Access:  # The storage is used only from other threads.
+        return asyncio.run_coroutine_threadsafe(coordinator.call(protocol.GET_S3_ACCESS), loop).result()
+
+    storage = SharedStorage(get_access)
 
     async def run_pass(config: WorkerConfig) -> None:
         remember_secrets(*config.secrets)  # A worker has not read the playbook.
         if not config.lease_seconds:
-            await _WorkerPass(coordinator, config).run()
+            await _WorkerPass(coordinator, config, storage).run()
             return
         await _renew_lease(coordinator, config.lease_seconds, clock)
         renewing = asyncio.create_task(_keep_lease(coordinator, config.lease_seconds, clock))
         try:
-            await _WorkerPass(coordinator, config).run()
+            await _WorkerPass(coordinator, config, storage).run()
         finally:
             renewing.cancel()
             coordinator.expires_at = math.inf
 
     coordinator.handle(protocol.RUN_PASS, run_pass)
+    coordinator.handle(protocol.MERGE_SHARED_FILES, lambda names: asyncio.to_thread(storage.merge, names))
     await coordinator.serve()
 
 
@@ -82,8 +91,9 @@ async def _renew_lease(coordinator: RpcConnection, seconds: float, clock: Clock)
 class _WorkerPass:
     """One worker's part in one pass."""
 
-    def __init__(self, coordinator: RpcConnection, config: WorkerConfig) -> None:
+    def __init__(self, coordinator: RpcConnection, config: WorkerConfig, storage: SharedStorage) -> None:
         self._coordinator = coordinator
+        self._storage = storage
         self._config = config
         self._worker = Worker(coordinator, config)
         self._jobs: dict[Task, Job] = {}
@@ -177,5 +187,5 @@ class _WorkerPass:
         if previous:
             await previous
         if checkpoint.receipts:
-            files = await asyncio.to_thread(checkpoint.encode_files)
+            files = await asyncio.to_thread(checkpoint.make_files, self._storage, self._config.shared_folder)
             await self._coordinator.call(protocol.CHECKPOINT, dict(checkpoint.receipts), files)

@@ -16,6 +16,7 @@ from migrate.errors import AnotherRunError, IncompleteError, InputError
 
 JOURNAL, LOCK = "journal.sqlite", "lock"  # in each keyspace's state folder
 ROLLBACK = "rollback"  # the folder under --dir for the files that a rollback writes
+SHARED_SUFFIX = ".shared.parquet"
 
 
 class StoredFileError(InputError):
@@ -32,6 +33,11 @@ class StoredFileError(InputError):
 def file_name(name: str) -> str:
     """Escapes a keyspace or table name so that it is safe as one component of a path."""
     return quote(name, safe="").replace("..", "%2E%2E")
+
+
+def is_shared(path: Path | str) -> bool:
+    """Whether Spark's executors write and read this file in S3 themselves. shared_storage.py describes such files."""
+    return str(path).endswith(SHARED_SUFFIX)
 
 
 def disk_error(path: Path, error: Exception) -> IncompleteError:

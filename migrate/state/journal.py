@@ -16,6 +16,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ from migrate.state.files import (
     JOURNAL,
     LOCK,
     ROLLBACK,
+    SHARED_SUFFIX,
     StoredFileError,
     another_run_error,
     atomic_write,
@@ -35,6 +37,7 @@ from migrate.state.files import (
     file_name,
 )
 from migrate.state.journal_upgrade import KEYSPACE_FACTS, upgraded_record
+from migrate.state.s3 import S3Access
 from migrate.state.saved_passes import ROLLBACK_TASKS, SavedPass
 from migrate.state.table_record import TableRecord
 from migrate.state.typed_json import from_json, to_json
@@ -76,6 +79,7 @@ def open_journal(directory: Path | Workspace, keyspace: str) -> Iterator[Journal
                 blank.executescript(_TABLES_OF_VERSION_1 + ";".join(_TABLES_OF_VERSION_2))
                 file.write(blank.serialize())
         with closing(Journal(workspace, keyspace, locked=True)) as journal:
+            journal.remove_unlisted_shared_files()
             yield journal
 
 
@@ -232,7 +236,7 @@ class Journal:
 
         They are found by name and not through the journal, so they include those of a pass that crashed.
         """
-        folder = _output_folder(self.folder, task, kind)
+        folder = output_folder(self.folder, task, kind)
         if self._mirror:
             self._mirror.fetch_folder(folder)
         return sorted(folder.glob(f"{task.kind}-*.parquet"))
@@ -285,14 +289,45 @@ class Journal:
                 self._run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *row)
 
     def new_file(self, task: Task, kind: str) -> Path:
-        return _output_folder(self.folder, task, kind) / f"{task.kind}-{uuid.uuid4().hex}.parquet"
+        return output_folder(self.folder, task, kind) / f"{task.kind}-{uuid.uuid4().hex}.parquet"
 
     def files(self, task: Task, kind: str) -> list[OutputFile]:
         rows = self._run("SELECT path, rows FROM files WHERE task = ? AND tbl = ? AND kind = ?", *task, kind)
         return [OutputFile(task, kind, self.directory / path, count) for path, count in rows]
 
-    def paths(self, task: Task, kind: str) -> list[Path]:
-        return [file.path for file in self.files(task, kind)]
+    def paths(self, task: Task, kind: str, *, fetch: bool = True) -> list[Path]:
+        """Returns the paths of the task's files. Without `fetch`, a shared file may be in S3 only, and empty here."""
+        paths = [file.path for file in self.files(task, kind)]
+        if fetch:
+            self.fetch(paths)
+        return paths
+
+    def fetch(self, paths: Iterable[Path]) -> None:
+        """Makes sure that these files can be read on this machine."""
+        if self._mirror:
+            self._mirror.fetch_shared_files(paths)
+
+    def rows_in(self, path: Path) -> int:
+        """Returns the number of rows in a listed file."""
+        ((rows,),) = self._run("SELECT rows FROM files WHERE path = ?", self._name(path))
+        return int(rows)
+
+    def s3_access(self) -> S3Access:
+        """Returns what an executor needs to reach the workspace, which must be in S3."""
+        assert self._mirror
+        return self._mirror.access()
+
+    def add_shared_file(self, name: Path) -> Path:
+        """Returns the path of a file that an executor has put in the workspace. It is not listed yet."""
+        assert self._mirror
+        self._mirror.add_shared_file(path := self.directory / name)
+        return path
+
+    def remove_unlisted_shared_files(self) -> None:
+        """Removes what lost executors, repeated tasks and killed runs have left in S3."""
+        if self._mirror:
+            for path in filterfalse(self._lists, self.folder.rglob(f"*{SHARED_SUFFIX}")):
+                self._remove(path)
 
     @contextmanager
     def replacing(self, paths: Sequence[Path], files: Iterable[OutputFile]) -> Iterator[None]:
@@ -323,9 +358,9 @@ class Journal:
 
     def remove_orphan_files(self, task: Task, kind: str) -> None:
         """Removes from disk the task's files of this kind that the journal does not list."""
-        folder = _output_folder(self.folder, task, kind)
-        for path in [*folder.glob(f"{task.kind}-*.parquet"), *folder.glob(".*.partial")]:
-            if not self._run("SELECT 1 FROM files WHERE path = ?", self._name(path)):
+        folder = output_folder(self.folder, task, kind)
+        for pattern in (f"{task.kind}-*.parquet", f"*{SHARED_SUFFIX}", ".*.partial"):
+            for path in filterfalse(self._lists, list(folder.glob(pattern))):
                 self._remove(path)
 
     def clear(self, task: Task) -> None:
@@ -352,6 +387,9 @@ class Journal:
             return from_json(kind, text)
         except ValueError as error:
             raise self._damaged("an entry cannot be read") from error
+
+    def _lists(self, path: Path) -> bool:
+        return bool(self._run("SELECT 1 FROM files WHERE path = ?", self._name(path)))
 
     def _remove(self, path: Path) -> None:
         if self._mirror:
@@ -385,7 +423,8 @@ class Journal:
         )
 
 
-def _output_folder(state: Path, task: Task, kind: str) -> Path:
+def output_folder(state: Path, task: Task, kind: str) -> Path:
+    """Returns the folder for a task's files of one kind. `state` is the journal's folder."""
     if kind in _USER_FACING_KINDS:
         directory = state.parent.parent / (ROLLBACK if task.kind.startswith(ROLLBACK_TASKS) else "")
         return directory / kind / table_folder_name(task.table)

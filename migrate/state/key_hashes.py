@@ -23,6 +23,7 @@ class Bits(NamedTuple):
     width: int
 
 
+SLICE_BITS = Bits(56, 8)  # for the row groups of a sliced file, which is stored, so they must never change
 FIRST_SPILL_BITS, SECOND_SPILL_BITS = Bits(18, 18), Bits(0, 18)  # for the temporary files of a join
 
 
@@ -39,17 +40,21 @@ def part_numbers(table: pa.Table, bits: Bits, parts: int) -> Ints:
 
 def divided(tables: Iterable[pa.Table], bits: Bits, parts: int) -> Iterator[tuple[int, pa.Table]]:
     """Yield the rows in pieces, each with the number of its part. A part has a piece for about each 32 MB of input."""
-    for table in _gathered(tables):
-        numbers = part_numbers(table, bits, parts)
-        # numpy sorts 16-bit numbers in linear time.
-        ordered = table.take(np.argsort(numbers.astype(np.uint16) if parts <= 2**16 else numbers, kind="stable"))
-        sizes = np.bincount(numbers)
-        starts = offsets(sizes)
-        for number in np.flatnonzero(sizes).tolist():
-            yield number, ordered.slice(starts[number], sizes[number])
+    for table in gathered(tables):
+        ordered, starts = sorted_by_part(table, bits, parts)
+        for number in np.flatnonzero(np.diff(starts)).tolist():
+            yield number, ordered.slice(starts[number], starts[number + 1] - starts[number])
 
 
-def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def sorted_by_part(table: pa.Table, bits: Bits, parts: int) -> tuple[pa.Table, Ints]:
+    """Return the rows in the order of their parts, and where each part starts, followed by where the last ends."""
+    numbers = part_numbers(table, bits, parts)
+    # numpy sorts 16-bit numbers in linear time.
+    order = np.argsort(numbers.astype(np.uint16) if parts <= 2**16 else numbers, kind="stable")
+    return table.take(order), offsets(np.bincount(numbers, minlength=parts))
+
+
+def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables, because each piece has a fixed cost wherever it goes."""
     held, size = [], 0
     for table in tables:

@@ -11,6 +11,9 @@ A run can be suspended between any two requests, and wake after another has take
    conditional write of the journal must fail.
 3. A run renews its lease between uploading a journal and deleting the files which that journal has dropped. Any later
    run therefore starts from a journal that does not need them.
+
+A shared file, which an executor has put in S3, is never uploaded from here. An empty file stands for it in the folder
+until something on this machine needs its content, so it is listed, dated and removed like any other.
 """
 
 import os
@@ -24,9 +27,9 @@ from urllib.parse import unquote
 
 from migrate.cluster.retry import OutageError
 from migrate.errors import MigrateError
-from migrate.state.files import JOURNAL, LOCK, ROLLBACK, another_run_error
+from migrate.state.files import JOURNAL, LOCK, ROLLBACK, another_run_error, atomic_write, is_shared
 from migrate.state.lease import RENEW_SECONDS, Lease
-from migrate.state.s3 import REQUESTS_AT_ONCE, ObjectChangedError
+from migrate.state.s3 import REQUESTS_AT_ONCE, ObjectChangedError, S3Access
 from migrate.state.s3_prefix import S3Prefix
 
 _PUSH_SECONDS = 3
@@ -78,6 +81,26 @@ class Mirror:
         """Downloads one file that is not mirrored, if it exists."""
         self._prefix.download(self._name(path), path)
 
+    def access(self) -> S3Access:
+        return self._prefix.access()
+
+    def add_shared_file(self, path: Path) -> None:
+        """Takes charge of a shared file that is in S3."""
+        with atomic_write(path, durable=False):
+            pass
+        self._in_s3[self._name(path)] = _file_version(path)
+
+    def fetch_shared_files(self, paths: Iterable[Path]) -> None:
+        """Downloads those of the files that are shared, unless that has been done."""
+
+        def fetch(path: Path) -> None:
+            with suppress(FileNotFoundError):  # Whoever reads it reports that.
+                if not (empty := path.stat()).st_size and self._prefix.download(self._name(path), path):
+                    os.utime(path, (empty.st_mtime, empty.st_mtime))
+
+        if shared := list(filter(is_shared, paths)):
+            _for_each(fetch, shared)
+
     def is_leased(self, folder: Path) -> bool:
         return Lease(self._prefix, self._name(folder)).is_taken()
 
@@ -117,7 +140,8 @@ class Mirror:
                 self._to_remove.pop().unlink(missing_ok=True)
             journals = self._changed_journals()
             here = self._local_files()
-            _for_each(self.upload, [self._folder / name for name in here if here[name] != self._in_s3.get(name)])
+            changed = [name for name in here if here[name] != self._in_s3.get(name) and not is_shared(name)]
+            _for_each(self.upload, [self._folder / name for name in changed])
             _for_each(lambda name: self._put_journal(name, journals[name]), journals)
             if gone := [name for name in list(self._in_s3) if self._has_gone(name, here)]:
                 self._renew_leases()
@@ -210,6 +234,11 @@ class Mirror:
 
         def fetch(name: str) -> None:
             path = self._folder / name
+            if is_shared(name):
+                if not path.exists():
+                    self.add_shared_file(path)
+                    os.utime(path, (there[name], there[name]))
+                return
             unchanging = name in self._in_s3 and name.endswith(".parquet") and not name.startswith("differences/")
             unpushed = path.exists() and _file_version(path) != self._in_s3.get(name)
             if not unchanging and not unpushed and self._prefix.download(name, path):
@@ -246,6 +275,8 @@ class Mirror:
         return name not in here and not (self._folder / name).exists()  # `upload` may have come after the walk
 
     def _delete(self, name: str) -> None:
+        if is_shared(name):
+            self._prefix.age(name)  # for its ETag, which never changes
         self._prefix.delete(name)
         del self._in_s3[name]
 

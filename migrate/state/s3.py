@@ -5,6 +5,7 @@ boto3 is slow to load and most commands never use S3, so it is imported inside t
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from migrate.errors import IncompleteError, InputError
@@ -18,7 +19,24 @@ class ObjectChangedError(IncompleteError):
     """The object of a request is gone, or is not the one that the request's condition names."""
 
 
-def open_client(region: str | None = None, profile: str | None = None, *, attempts: int, timeout: float) -> Any:
+@dataclass(frozen=True, repr=False)
+class S3Access:
+    """What another machine needs to reach a prefix in S3 as this one does. It holds secrets."""
+
+    path: str  # the bucket and the prefix
+    region: str | None
+    endpoint: str | None  # unless it is AWS's usual one
+    credentials: Any  # botocore's frozen credentials
+
+
+def open_client(
+    region: str | None = None,
+    profile: str | None = None,
+    *,
+    attempts: int,
+    timeout: float,
+    access: S3Access | None = None,
+) -> Any:
     """Returns an S3 client that tries each request `attempts` times, and waits `timeout` seconds for each reply."""
     import boto3
     from botocore.config import Config
@@ -31,6 +49,10 @@ def open_client(region: str | None = None, profile: str | None = None, *, attemp
     )
     with translate_s3_errors("reach S3", ""):
         try:
+            if access:
+                key, secret, token = access.credentials[:3]
+                session = boto3.Session(key, secret, token, access.region)
+                return session.client("s3", endpoint_url=access.endpoint, config=config)
             return boto3.Session(region_name=region, profile_name=profile).client("s3", config=config)
         except ValueError:
             raise InputError("AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL is not a URL. Correct it or unset it.") from None

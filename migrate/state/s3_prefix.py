@@ -7,6 +7,7 @@ read or wrote, and a write of an object that it has never seen succeeds only if 
 
 import copy
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -17,17 +18,21 @@ from typing import IO, Any
 
 from migrate.errors import InputError
 from migrate.state.files import atomic_write
-from migrate.state.s3 import ObjectChangedError, multipart_upload, open_client, translate_s3_errors
+from migrate.state.s3 import ObjectChangedError, S3Access, multipart_upload, open_client, translate_s3_errors
 
 _LARGEST_PUT_BYTES = 2**32  # S3 takes up to 5 GB in one request
 _PART_BYTES = 2**26
+_USUAL_ENDPOINT = re.compile(r"https://s3\.([a-z0-9-]+\.)?amazonaws\.com")
 
 
 class S3Prefix:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, access: S3Access | None = None) -> None:
+        """Without `access`, this machine's own AWS settings and credentials are used."""
         self._path = path
         self._bucket = path.partition("/")[0]
-        self._client = open_client(os.environ.get("AWS_REGION"), attempts=3, timeout=10)
+        # The mirror repeats what fails, within its lease. Many executors at once can make S3 ask them to slow down.
+        attempts, timeout = (10, 60) if access else (3, 10)
+        self._client = open_client(os.environ.get("AWS_REGION"), attempts=attempts, timeout=timeout, access=access)
         self._etags: dict[str, str] = {}  # of the objects as they were last read or written here
         try:
             with self._translating_errors("reach"):
@@ -38,6 +43,14 @@ class S3Prefix:
     @property
     def url(self) -> str:
         return f"s3://{self._path}"
+
+    def access(self) -> S3Access:
+        """Returns this machine's access to the prefix. Temporary credentials in it last for ten minutes or more."""
+        from migrate.cluster.sigv4 import current_credentials
+
+        region, endpoint = self._client.meta.region_name, self._client.meta.endpoint_url
+        endpoint = None if _USUAL_ENDPOINT.fullmatch(endpoint) else endpoint
+        return S3Access(self._path, region, endpoint, current_credentials(None))
 
     def under(self, folder: str) -> "S3Prefix":
         """Returns a prefix for a folder inside this one. It shares the client, and has seen no objects yet."""
@@ -90,6 +103,20 @@ class S3Prefix:
             return True
         self._etags.pop(name, None)
         return False
+
+    def copy_range(self, name: str, file: IO[bytes], start: int, stop: int | None = None) -> int:
+        """Writes some bytes of the object to the same place in `file`, and returns the object's size.
+
+        A negative `start` without a `stop` means the last so many bytes.
+        """
+        wanted = f"bytes={start}" if stop is None else f"bytes={start}-{stop - 1}"
+        with self._translating_errors("read", name):
+            found = self._client.get_object(**self._bucket_and_key(name), Range=wanted)
+            first, _, size = map(int, re.findall(r"\d+", found["ContentRange"]))
+            file.seek(first)
+            shutil.copyfileobj(found["Body"], file)
+        file.flush()
+        return size
 
     def put(self, name: str, data: bytes | IO[bytes]) -> None:
         with self._translating_errors("write", name):

@@ -6,18 +6,20 @@ pass which dies in between loses nothing.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from migrate.state import fingerprints, parquet
+from migrate.engines.engine import Engine
+from migrate.state import fingerprints
 from migrate.state.fingerprints import FINGERPRINTS
 from migrate.state.journal import Journal
 from migrate.state.units import COPY, OutputFile, Task
 from migrate.verify import suspects
-from migrate.verify.join import open_join
+from migrate.verify.join import rest
+from migrate.verify.output_files import write_files
 from migrate.verify.row_updates import WRITTEN
+from migrate.verify.table_join import open_table_join
 
 DIRTY = "dirty"
 
@@ -28,10 +30,10 @@ class Baseline:
     def __init__(self, journal: Journal, table: str) -> None:
         self._journal, self._task = journal, Task(COPY, table)
 
-    def paths(self, kind: str = FINGERPRINTS) -> list[Path]:
+    def paths(self, kind: str = FINGERPRINTS, *, fetch: bool = True) -> list[Path]:
         if kind == FINGERPRINTS:
             WRITTEN.fold(self._journal, self._task)  # what `follow` has written since
-        return self._journal.paths(self._task, kind)
+        return self._journal.paths(self._task, kind, fetch=fetch)
 
     def has_dirty_keys(self) -> bool:
         return any(file.rows for file in self._journal.files(self._task, DIRTY))
@@ -43,11 +45,7 @@ class Baseline:
     def write(self, kind: str, tables: Iterable[pa.Table]) -> list[OutputFile]:
         """Write files of fingerprints or of dirty keys. They take effect only when they are passed to `replace`."""
         schema, rows = (suspects.SCHEMA, suspects.unseen(tables)) if kind == DIRTY else (fingerprints.SCHEMA, tables)
-        files = []
-        for run in parquet.in_files(rows):
-            path = self._journal.new_file(self._task, kind)
-            files.append(OutputFile(self._task, kind, path, parquet.write(path, schema, run)))
-        return files
+        return write_files(self._journal, self._task, kind, schema, rows)
 
     def replace(self, by_kind: Mapping[str, list[OutputFile]]) -> None:
         """Put these files in the place of all the files of their kinds, in one transaction."""
@@ -64,25 +62,27 @@ class Baseline:
         """Remove files that were written and will not be used."""
         self._journal.remove_orphan_files(self._task, kind)
 
-    def updated(self, start: Sequence[Path], changed: Sequence[Path], written: Sequence[Path]) -> list[OutputFile]:
+    def updated(
+        self, engine: Engine, start: Sequence[Path], changed: Sequence[Path], written: Sequence[Path]
+    ) -> list[OutputFile]:
         """Write a new baseline: the fingerprints in `start`, less the keys in `changed`, plus those in `written`."""
-        with open_join(self._journal.folder) as join:
+        with open_table_join(engine) as join:
             join.register("start", start)
             join.register("changed", changed, suspects.SCHEMA)
-            kept = self.write(FINGERPRINTS, join.rest("start", "changed"))
-        return kept + self.write(FINGERPRINTS, parquet.read(written, fingerprints.SCHEMA))
+            join.register("written", written)
+            return join.write_fingerprints(f"{rest('start', 'changed')} UNION ALL BY NAME FROM written", self._task)
 
-    def update_dirty_keys(self, written: Sequence[Path]) -> None:
+    def update_dirty_keys(self, engine: Engine, written: Sequence[Path]) -> None:
         """Take from a repair's fingerprints those of the dirty keys.
 
         The others are of extra rows that the repair has kept. If those entered the baseline, `sync` would take them
         for its own and delete them.
         """
-        with open_join(self._journal.folder) as join:
+        with open_table_join(engine) as join:
             join.register("written", written)
             join.register("dirty", self.paths(DIRTY), suspects.SCHEMA)
-            join.register("baseline", self.paths())
+            join.register("baseline", self.paths(fetch=False))
             own = "SELECT * FROM written SEMI JOIN dirty USING (static, key)"
-            rest = f"SELECT * FROM baseline ANTI JOIN ({own}) USING (static, key)"
-            files = self.write(FINGERPRINTS, chain(join.rows(rest), join.rows(own)))
+            others = f"SELECT * FROM baseline ANTI JOIN ({own}) USING (static, key)"
+            files = join.write_fingerprints(f"{others} UNION ALL BY NAME {own}", self._task)
         self.replace({FINGERPRINTS: files})

@@ -45,15 +45,22 @@ _APART = f"""
 
 
 @contextmanager
-def open_join(folder: Path) -> Iterator["Join"]:
-    """Open an empty database that spills into `folder`."""
+def open_join(folder: Path, most_threads: int = _MOST_THREADS) -> Iterator["Join"]:
+    """Open a join on this machine, with its temporary files in `folder`."""
+    with open_database(folder) as (database, spill):
+        yield Join(database, spill, most_threads)
+
+
+@contextmanager
+def open_database(folder: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """Yield an empty database, and the new folder inside `folder` that it spills into."""
     with (
         TemporaryDirectory(prefix="join-", dir=folder) as spill,
         duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database,
     ):
         database.execute(f"SET enable_progress_bar = false; {_APART}")
         try:
-            yield Join(database, Path(spill))
+            yield database, Path(spill)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise disk_error(Path(spill), error) from error
         except duckdb.InvalidInputException as error:
@@ -77,8 +84,8 @@ class RowSet:
 class Join:
     """Runs SQL over sets of Parquet files, each of which is first registered under a name."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, spill: Path) -> None:
-        self._database, self._spill = database, spill
+    def __init__(self, database: duckdb.DuckDBPyConnection, spill: Path, most_threads: int = _MOST_THREADS) -> None:
+        self._database, self._spill, self._most_threads = database, spill, most_threads
         self._sets: dict[str, RowSet] = {}
         self._partitions: dict[str, tuple[int, Partitions]] = {}  # kept for later queries, with their number
 
@@ -98,10 +105,7 @@ class Join:
         schema. A set that is joined by something else than its key must not be `partitioned`. It is then read whole
         for each partition of the others.
         """
-        rows = 0
-        for path in paths:
-            with parquet.opened(path, schema) as file:
-                rows += file.metadata.num_rows
+        rows = sum(self._count_rows(path, schema) for path in paths)
         self._sets[name] = RowSet(paths, rows, schema, wider, where, partitioned)
         self._partitions.pop(name, None)
 
@@ -125,10 +129,6 @@ class Join:
             f"SELECT static, key, bool_or(rewrite) AS rewrite, {keys} FROM ({union}) s {joined} GROUP BY ALL {order}"
         )
 
-    def rest(self, name: str, without: str) -> Iterator[pa.Table]:
-        """Yield the fingerprints in `name` that have not expired, and whose keys are not in `without`."""
-        return self.rows(f"SELECT a.* FROM {name} a ANTI JOIN {without} USING (static, key) WHERE {_not_expired('a')}")
-
     def count_changes(self, now: str, before: str) -> tuple[int, int, int, int]:
         """Count the rows of `before`, and those that `now` has added, changed and deleted.
 
@@ -150,10 +150,10 @@ class Join:
 
     def rows(self, query: str) -> Iterator[pa.Table]:
         """Yield the result of a query, which is run on one partition of the keys at a time."""
-        used = {name: each for name, each in self._sets.items() if re.search(rf"\b{name}\b", query)}
+        used = self._used_by(query)
         rows = max(each.rows for each in self._sets.values() if each.partitioned)
         first, second = partition_counts(rows)
-        threads = min(rows // (first * second * _ROWS_PER_THREAD) + 1, _MOST_THREADS, os.cpu_count() or 1)
+        threads = min(rows // (first * second * _ROWS_PER_THREAD) + 1, self._most_threads, os.cpu_count() or 1)
         self._database.execute(f"SET threads = {threads}")
         for files in self._each_partition(
             {name: each for name, each in used.items() if each.partitioned}, first, second
@@ -162,6 +162,13 @@ class Join:
                 self._create_view(name, each, files.get(name, each.paths))
             for batch in self._database.sql(query).to_arrow_reader(_BATCH_ROWS):
                 yield pa.Table.from_batches([batch])
+
+    def _count_rows(self, path: Path, schema: pa.Schema) -> int:
+        with parquet.opened(path, schema) as file:
+            return int(file.metadata.num_rows)
+
+    def _used_by(self, query: str) -> dict[str, RowSet]:
+        return {name: each for name, each in self._sets.items() if re.search(rf"\b{name}\b", query)}
 
     def _each_partition(
         self, sets: Mapping[str, RowSet], first: int, second: int
@@ -248,6 +255,11 @@ def ending_sooner(source: str, baseline: str) -> str:
     return f"""
         SELECT static, key, true AS rewrite, a.source_key FROM {source} a JOIN {baseline} b USING (static, key)
         WHERE NOT static AND a.row_expiry + {TOLERANCE_SECONDS} < coalesce(b.row_expiry, {NEVER})"""
+
+
+def rest(name: str, without: str) -> str:
+    """Select the fingerprints in `name` that have not expired, and whose keys are not in `without`."""
+    return f"SELECT a.* FROM {name} a ANTI JOIN {without} USING (static, key) WHERE {_not_expired('a')}"
 
 
 def listed(name: str) -> str:

@@ -50,4 +50,5 @@ def write_partitions(
                     writers[number].write_table(rows)
     except OSError as error:
         raise disk_error(folder, error) from error
+    pa.default_memory_pool().release_unused()  # Arrow would keep 250 MB that DuckDB cannot use.
     return found

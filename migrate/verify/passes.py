@@ -27,10 +27,10 @@ from migrate.state.units import Task
 from migrate.verify import suspects
 from migrate.verify.baseline import Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import open_join
 from migrate.verify.recheck_job import CONFIRMED, UNSETTLED, RecheckJob, exposes_hidden_expiry
 from migrate.verify.recorded_expiries import recorded_expiries
 from migrate.verify.repair_job import KEYS, RepairJob
+from migrate.verify.table_join import open_table_join
 
 JOB_MODULES = FingerprintJob.__module__, RepairJob.__module__
 _FREEZE_STEADY_SECONDS = 2  # long enough for a cell that has just expired on one side to expire on the other
@@ -148,11 +148,10 @@ class Passes:
         with TemporaryDirectory(prefix="join-", dir=self.journal.folder) as folder:
             if not parquet.write(path := Path(folder, "suspects.parquet"), suspects.SCHEMA, tables):
                 return
-            with open_join(self.journal.folder) as join:
+            with open_table_join(self.transfer.engine) as join:
                 join.register("suspects", [path], suspects.SCHEMA)
-                join.register(
-                    "baseline", Baseline(self.journal, pair.name).paths(), where="hidden_expiries IS NOT NULL"
-                )
+                baseline = Baseline(self.journal, pair.name).paths(fetch=False)
+                join.register("baseline", baseline, where="hidden_expiries IS NOT NULL")
                 yield from join.rows("""
                     SELECT s.*, b.hash AS written_hash, b.hidden_expiries AS written_expiries
                     FROM suspects s LEFT JOIN (SELECT DISTINCT ON (static, key) * FROM baseline) b USING (static, key)

@@ -4,16 +4,22 @@ import numpy as np
 import pyarrow.compute as pc
 
 from migrate.state import fingerprints, parquet
+from migrate.state.files import is_shared
 from migrate.state.journal import Journal
 from migrate.state.key_numbers import LARGEST_NUMBER, Entries, KeyNumbers, key_hashes
 from migrate.state.units import COPY, Task
+
+_MOST_FETCHED_ROWS = 50_000_000  # Spark's driver may lack the disk for more, and the scan can do without them.
 
 
 def recorded_expiries(journal: Journal, table: str, *, on_source: bool) -> KeyNumbers:
     """Return the expiries in the table's baseline, by each row's key on the source or else on the target."""
 
     def entries() -> Entries:
-        paths = journal.paths(Task(COPY, table), fingerprints.FINGERPRINTS)
+        files = journal.files(Task(COPY, table), fingerprints.FINGERPRINTS)
+        if sum(file.rows for file in files if is_shared(file.path)) > _MOST_FETCHED_ROWS:
+            return
+        journal.fetch(paths := [file.path for file in files])
         for rows in parquet.read(paths, fingerprints.SCHEMA, ["key", "hidden_expiries", "source_key"]):
             rows = rows.filter(rows["hidden_expiries"].is_valid())
             hashes = key_hashes(pc.coalesce(rows["source_key"], rows["key"]) if on_source else rows["key"])

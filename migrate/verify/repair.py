@@ -102,21 +102,22 @@ class Repair:
     def _record(self, table: TableInProgress, key_files: list[Path]) -> None:
         """Bring the journal up to date with what the repair has written."""
         journal, name = self._journal, table.name
-        written = journal.paths(Task(REPAIR, name), FINGERPRINTS)
+        written = journal.paths(Task(REPAIR, name), FINGERPRINTS, fetch=False)
         record = journal.record(name)
         copied = record.copied and record.identity is not None and not table.pair.identity.changes(record.identity)
         if not copied and self._read_every_row(table) and not table.check.kept_extra:
             self._adopt(table, key_files, written)
         elif table.has_baseline and written:
-            Baseline(journal, name).update_dirty_keys(written)
+            Baseline(journal, name).update_dirty_keys(self._passes.transfer.engine, written)
         journal.clear(Task(LAST_SCAN, name))
 
     def _adopt(self, table: TableInProgress, key_files: list[Path], written: list[Path]) -> None:
         """Record a table as copied, whatever the journal said before, because the repair has covered all of it."""
         journal, name, baseline = self._journal, table.name, Baseline(self._journal, table.name)
-        scan = journal.paths(Task(LAST_SCAN, name), FINGERPRINTS) if table.frozen else []
+        scan = journal.paths(Task(LAST_SCAN, name), FINGERPRINTS, fetch=False) if table.frozen else []
         with journal.editing(name) as record:
             record.doubtful = True  # the source may have changed since its scan
         journal.clear(Task(COPY, name))
-        baseline.replace({FINGERPRINTS: baseline.updated(scan, key_files, written if scan else [])})
+        files = baseline.updated(self._passes.transfer.engine, scan, key_files, written if scan else [])
+        baseline.replace({FINGERPRINTS: files})
         self._gate.adopt(table.pair)

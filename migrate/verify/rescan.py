@@ -10,8 +10,9 @@ from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
 from migrate.state.units import Task
 from migrate.verify import suspects
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import differing, open_join
+from migrate.verify.join import differing
 from migrate.verify.passes import Passes, comparable
+from migrate.verify.table_join import open_table_join
 from migrate.verify.task_kinds import LAST_SCAN
 
 _SECOND_SCAN = "second-look"
@@ -30,9 +31,9 @@ def changed_since_scan(passes: Passes, pairs: Sequence[TablePair]) -> dict[str, 
     passes.scan("reading the source again", jobs)
 
     def changed_keys(pair: TablePair) -> Iterator[pa.Table]:
-        with open_join(journal.folder) as join:
-            join.register("first", journal.paths(Task(LAST_SCAN, pair.name), FINGERPRINTS))
-            join.register("second", journal.paths(tasks[pair.name], FINGERPRINTS))
+        with open_table_join(passes.transfer.engine) as join:
+            join.register("first", journal.paths(Task(LAST_SCAN, pair.name), FINGERPRINTS, fetch=False))
+            join.register("second", journal.paths(tasks[pair.name], FINGERPRINTS, fetch=False))
             query = differing("second", "first", hidden=False)
             yield from suspects.unseen(join.suspects(query, rekeyed="second" if pair.plan.rekeyed else None))
 

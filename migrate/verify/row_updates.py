@@ -6,7 +6,7 @@ set first folds the updates into it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -19,6 +19,7 @@ from migrate.state.journal import Journal
 from migrate.state.units import OutputFile, Task
 from migrate.verify import row_states
 from migrate.verify.join import open_join
+from migrate.verify.output_files import write_files
 
 _FILES_PER_LEVEL = 8
 _LATEST = "FROM updates QUALIFY updated_at = max(updated_at) OVER (PARTITION BY static, key)"
@@ -57,7 +58,7 @@ class UpdatedSet:
             join.register("updates", updates, self.update_schema)
             kept = join.rows(f"SELECT {columns} FROM before ANTI JOIN updates USING (static, key)")
             changed = join.rows(f"SELECT {columns} FROM ({_LATEST}) WHERE hash <> 0")
-            files = _write(journal, task, self.kind, self.schema, chain(kept, changed))
+            files = write_files(journal, task, self.kind, self.schema, chain(kept, changed))
         journal.replace_files([*before, *updates], *files)
 
     def compact(self, journal: Journal, task: Task) -> None:
@@ -69,16 +70,8 @@ class UpdatedSet:
             with open_join(journal.folder) as join:
                 join.register("updates", paths, self.update_schema)
                 latest = join.rows(f"SELECT {', '.join(self.update_schema.names)} {_LATEST}")
-                files = _write(journal, task, self.update_kind, self.update_schema, latest)
+                files = write_files(journal, task, self.update_kind, self.update_schema, latest)
             journal.replace_files(paths, *files)
-
-
-def _write(journal: Journal, task: Task, kind: str, schema: pa.Schema, rows: Iterable[pa.Table]) -> list[OutputFile]:
-    files = []
-    for run in parquet.in_files(rows):
-        path = journal.new_file(task, kind)
-        files.append(OutputFile(task, kind, path, parquet.write(path, schema, run)))
-    return files
 
 
 WRITTEN = UpdatedSet.of(fingerprints.FINGERPRINTS, fingerprints.SCHEMA)  # the baseline

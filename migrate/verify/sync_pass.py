@@ -18,8 +18,9 @@ from migrate.state.units import OutputFile, Task
 from migrate.verify import suspects
 from migrate.verify.baseline import DIRTY, Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import Join, differing, ending_sooner, hidden_changes, listed, open_join, strays
+from migrate.verify.join import Join, differing, ending_sooner, hidden_changes, listed, strays
 from migrate.verify.passes import Passes
+from migrate.verify.table_join import open_table_join
 from migrate.verify.task_kinds import SYNC
 
 _SOURCE_SCAN, _TARGET_SCAN = "sync-source", "sync-target"
@@ -32,7 +33,7 @@ class SyncPass:
         self.notes: dict[str, list[str]] = defaultdict(list)
         self._kept: Counter[str] = Counter()
         self._passes, self._gate, self._pairs = passes, gate, pairs
-        self._journal = passes.journal
+        self._journal, self._engine = passes.journal, passes.transfer.engine
         self._doubtful = {pair.name for pair in pairs if self._journal.record(pair.name).doubtful}
         self._began = clock.now()
 
@@ -90,12 +91,12 @@ class SyncPass:
         journal, name, rekeyed = self._journal, pair.name, "source" if pair.plan.rekeyed else None
         tally, baseline = journal.tally(Task(_SOURCE_SCAN, name)), Baseline(journal, name)
         scanned, keeping = tally.complete, False
-        with open_join(journal.folder) as join:
-            join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS))
-            join.register("baseline", baseline.paths())
+        with open_table_join(self._engine) as join:
+            join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False))
+            join.register("baseline", baseline.paths(fetch=False))
             join.register("dirty", baseline.paths(DIRTY), suspects.SCHEMA)
             if name in self._doubtful:
-                join.register("target", journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS))
+                join.register("target", journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS, fetch=False))
                 whole = journal.tally(Task(_TARGET_SCAN, name)).complete
                 # A row that only the target has may be the copy of one that a transform now fails on.
                 sure = scanned and not (tally.counts[Count.KEY_CHANGED] and tally.counts[Count.TRANSFORM_FAILED])
@@ -137,9 +138,10 @@ class SyncPass:
         journal, baseline = self._journal, Baseline(self._journal, name)
         if name not in self._doubtful and not baseline.has_dirty_keys():
             return
-        scan, repaired = (journal.paths(Task(kind, name), FINGERPRINTS) for kind in (_SOURCE_SCAN, SYNC))
-        files = baseline.updated(scan if name in self._doubtful else baseline.paths(), baseline.paths(DIRTY), repaired)
-        with open_join(journal.folder) as join:
+        scan, repaired = (journal.paths(Task(kind, name), FINGERPRINTS, fetch=False) for kind in (_SOURCE_SCAN, SYNC))
+        start = scan if name in self._doubtful else baseline.paths(fetch=False)
+        files = baseline.updated(self._engine, start, baseline.paths(DIRTY), repaired)
+        with open_table_join(self._engine) as join:
             join.register("source", scan)
             join.register("repaired", repaired)
             # A hidden expiry that changed after the scan is in the new baseline, but may not have been written.

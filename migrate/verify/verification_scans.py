@@ -15,11 +15,12 @@ from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
 from migrate.verify.baseline import Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import differing, ending_sooner, hidden_changes, open_join, strays
+from migrate.verify.join import differing, ending_sooner, hidden_changes, strays
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Passes, comparable
 from migrate.verify.row_states import SNAPSHOT
 from migrate.verify.table_check import TableCheck
+from migrate.verify.table_join import open_table_join
 from migrate.verify.task_kinds import LAST_SCAN
 
 SOURCE_SCAN, TARGET_SCAN = "verify-source", "verify-target"
@@ -74,9 +75,9 @@ class VerificationScans:
         journal, source_task, target_task = self._journal, Task(SOURCE_SCAN, table.name), Task(TARGET_SCAN, table.name)
         source, target = journal.tally(source_task), journal.tally(target_task)
         _note_totals(table, source, target)
-        with open_join(journal.folder) as join:
-            join.register("source", journal.paths(source_task, FINGERPRINTS))
-            join.register("target", journal.paths(target_task, FINGERPRINTS))
+        with open_table_join(self._passes.transfer.engine) as join:
+            join.register("source", journal.paths(source_task, FINGERPRINTS, fetch=False))
+            join.register("target", journal.paths(target_task, FINGERPRINTS, fetch=False))
             hidden = table.compares_hidden
             queries = [differing("source", "target", hidden=hidden, missing=target.complete, extra=source.complete)]
             # Expiries that the target cannot show are compared with those that were last written. A row that has no
@@ -89,7 +90,9 @@ class VerificationScans:
             if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
                 queries.append(ending_sooner("source", "baseline"))
             if by_baseline or unrecorded or has_left_values:
-                join.register("baseline", Baseline(journal, table.name).paths() if table.has_baseline else [])
+                join.register(
+                    "baseline", Baseline(journal, table.name).paths(fetch=False) if table.has_baseline else []
+                )
             yield from join.suspects(*queries, rekeyed="source" if table.pair.plan.rekeyed else None)
         if source.complete and target.complete:
             self._close(table.name)
@@ -128,7 +131,7 @@ class VerificationScans:
 
     def _are_recent(self, name: str) -> bool:
         tasks = Task(SOURCE_SCAN, name), Task(TARGET_SCAN, name)
-        paths = [path for task in tasks for path in self._journal.paths(task, FINGERPRINTS)]
+        paths = [path for task in tasks for path in self._journal.paths(task, FINGERPRINTS, fetch=False)]
         if not paths or not all(map(Path.exists, paths)):
             return False
         return time.time() - max(path.stat().st_mtime for path in paths) < _RESUMABLE_SECONDS

@@ -10,29 +10,44 @@ import threading
 import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from io import BytesIO
 from types import SimpleNamespace
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
 from migrate.config.playbook import load_playbook
+from migrate.engines import checkpoints
 from migrate.engines.coordinator import supervisor
 from migrate.engines.remote import spark
+from migrate.engines.remote.parts import run_part
 from migrate.engines.remote.task import TaskReply, run_task
 from migrate.engines.remote.tls import certificate_in, new_identity, tls_context
 from migrate.engines.remote.workers import RemoteWorkers
 from migrate.errors import IncompleteError, InputError
+from migrate.state.directory import open_directory
 from migrate.state.journal import open_journal
+from migrate.state.mirror import Mirror
 from migrate.steps.context import Migration
 from migrate.steps.copy import copy
+from migrate.steps.cutover import cutover
+from migrate.steps.rollback import Rollback, verify_reverse
 from migrate.steps.sample import sample
 from migrate.steps.sync import sync
 from migrate.steps.verify import verify
+from migrate.verify import table_join
+from migrate.verify.options import VerifyOptions
+from tests.support.trips import pick
 
 
 class Threads:
-    def __init__(self, run):
-        self.run = run
+    def __init__(self, run, folder=None):
+        self.run, self.folder = run, folder
+
+    def run_parts(self, bootstrap, work, numbers):
+        """They run on an executor that has had no worker, and so is not trusted at first."""
+        return [run_part(bootstrap, work, number, self.folder, self.folder) for number in numbers]
 
     def open(self):
         return "127.0.0.1", "127.0.0.1"
@@ -44,11 +59,11 @@ class Threads:
 @pytest.fixture
 def on_threads(trip, monkeypatch, tmp_path_factory):
     """Runs a step with `engine: spark`. `disturb` is called once, on the worker, when that many rows have been read."""
-    folder = tmp_path_factory.mktemp("executor")
-    monkeypatch.setattr(spark, "Spark", lambda: Threads(lambda bootstrap: run_task(bootstrap, folder)))
+    folder, other = (tmp_path_factory.mktemp("executor") for _ in range(2))
+    monkeypatch.setattr(spark, "Spark", lambda: Threads(lambda bootstrap: run_task(bootstrap, folder), other))
     monkeypatch.setattr(supervisor, "_LEASE_SECONDS", 3)
 
-    def run(step, disturb=None, after_rows=0, **keys):
+    def run(step, disturb=None, after_rows=0, directory=None, kind=Migration, **keys):
         def watch(progress):
             nonlocal disturb
             if disturb and progress and progress.rows > after_rows:
@@ -56,7 +71,7 @@ def on_threads(trip, monkeypatch, tmp_path_factory):
                 disturb = None
 
         playbook = load_playbook(trip.cli.folder / "trip.yaml", engine="spark", **{"workers": 1} | keys)
-        with Migration(playbook, trip.directory, watch=watch) as migration:
+        with open_directory(directory or trip.directory) as place, kind(playbook, place, watch=watch) as migration:
             return step(migration)
 
     return run
@@ -95,6 +110,56 @@ def test_a_frozen_worker_is_replaced_and_every_step_runs_remotely(trip, on_threa
     trip.on(trip.backend, "DELETE FROM ks.t WHERE k = 3")
     (check,) = on_threads(verify).tables
     assert (check.source_rows, check.target_rows, check.counts["missing"]) == (1499, 1498, 1)
+
+
+@pytest.fixture
+def in_s3(trip, bucket, monkeypatch):
+    """A workspace in which even small tables are joined on the executors. `fetched` has what the driver downloads."""
+    place, fetch = SimpleNamespace(url=f"s3://{bucket}/move", fetched=set()), Mirror.fetch_shared_files
+
+    def noting(mirror, paths):
+        place.fetched |= {path.parent.name for path in paths if path.name.endswith(".shared.parquet")}
+        fetch(mirror, paths)
+
+    monkeypatch.setattr(Mirror, "fetch_shared_files", noting)
+    monkeypatch.setattr(table_join, "_FEWEST_ROWS", 100)
+    fill(trip, 300)
+    trip("create", "--dir", place.url)
+    return place
+
+
+def test_with_a_workspace_in_s3_no_fingerprint_comes_to_the_driver(trip, on_threads, in_s3, s3, bucket, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_FILES_PER_MERGE", 1)
+    on_threads(copy, directory=in_s3.url)
+    trip.given("DELETE FROM ks.t WHERE k IN (1, 2); UPDATE ks.t SET v = 0 WHERE k IN (3, 4, 5, 300)")
+    assert on_threads(sync, directory=in_s3.url).exit_code == 0
+    trip.assert_same("t")
+    assert in_s3.fetched == {"join"}  # which has the keys that differ
+    keys = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket, Prefix="move/state/")["Contents"]]
+    baseline = [s3.get_object(Bucket=bucket, Key=key)["Body"].read() for key in keys if "/copy/" in key]
+    stored = [int.from_bytes(key[4:]) for each in baseline for key in pq.read_table(BytesIO(each))["key"].to_pylist()]
+    assert sorted(stored) == [0, *range(3, 301)]
+    assert not [key for key in keys if "/join/" in key or "/sync-source/" in key]
+
+
+@pytest.mark.long
+def test_every_comparison_runs_on_the_executors_and_the_engines_can_take_turns(trip, on_threads, in_s3):
+    trip("copy", "--dir", in_s3.url)
+    trip.on(trip.backend, "DELETE FROM ks.t WHERE k = 6; UPDATE ks.t SET v = 0 WHERE k IN (7, 8)")
+    (check,) = on_threads(lambda each: verify(each, VerifyOptions(repair=True)), directory=in_s3.url).tables
+    assert pick(check.found, "missing", "extra", "different") == (1, 0, 2)
+    trip.given("DELETE FROM ks.t WHERE k = 9")
+    trip("sync", "--once", "--dir", in_s3.url)
+    trip.assert_same("t")
+
+    in_s3.fetched.clear()  # of the few rows that were repaired
+    assert on_threads(cutover, directory=in_s3.url).exit_code == 0
+    trip.on(trip.backend, "DELETE FROM ks.t WHERE k = 1; UPDATE ks.t SET v = 0 WHERE k IN (2, 3, 300)")
+    options = VerifyOptions(repair=True, delete_extra=True, yes=True)
+    result = on_threads(lambda each: verify_reverse(each, options), directory=in_s3.url, kind=Rollback)
+    assert pick(result.tables[0].found, "missing", "extra", "different") == (1, 1, 2)
+    trip.assert_same("t")
+    assert in_s3.fetched == {"join"}
 
 
 def test_a_sample_whose_worker_is_killed_counts_each_row_once(trip, on_threads):

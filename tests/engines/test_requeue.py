@@ -62,7 +62,7 @@ async def read(coordinator, unit, numbers, *, saved, done=False, unresumable=())
         checkpoint.add(each, receipt)
     await coordinator.heartbeat(dict(checkpoint.receipts), Counter())
     if saved:
-        await coordinator.checkpoints.checkpoint(dict(checkpoint.receipts), checkpoint.encode_files())
+        await coordinator.checkpoints.checkpoint(dict(checkpoint.receipts), checkpoint.make_files(None, None))
 
 
 def stored(journal, task):

@@ -6,6 +6,8 @@ import secrets
 import shutil
 import signal
 import subprocess
+import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +16,8 @@ import pytest
 
 from migrate.state.journal import read_journal
 from migrate.state.units import Task
-from tests.support.spark import configure_spark, spark_cluster, spark_home
+from tests.support.s3 import moto_server
+from tests.support.spark import can_hide_folders, configure_spark, spark_cluster, spark_home
 from tests.support.trips import pick
 
 ROWS, COUNTERS, BUDGET = 9000, 300, 250
@@ -82,6 +85,57 @@ def test_a_killed_executor_and_a_killed_driver_lose_nothing(trip, rehearse, tmp_
         printed = submit_every_step(trip, env)
     assert_moved(trip, ROWS, cluster.folder, logins, running.stderr + printed, steps=1 + 4)
     assert {"stderr", "Worker.log"} <= {path.name for path in cluster.folder.rglob("*")}
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_executors_compare_through_s3_although_one_is_killed_in_the_join(trip, s3, bucket, tmp_path_factory):
+    if not can_hide_folders():
+        pytest.skip("needs a mount namespace, to keep the driver's disk from the executors")
+    rows, url, on_driver = 40_000, f"s3://{bucket}/move", tmp_path_factory.mktemp("driver")
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int)")
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, ?)", [(k, k) for k in range(rows)])
+    trip.playbook(engine="spark")
+    killed, by_driver, once = [], [], threading.Lock()
+
+    def on_request(request):
+        """Kills the executor of the first task that reads slices, and notes which fingerprints the driver moves."""
+        if "/fingerprints/" not in request["PATH_INFO"] or request["REQUEST_METHOD"] not in ("GET", "PUT"):
+            return
+        asking = [each for each in cluster.processes("python") if has_port(each, int(request["REMOTE_PORT"]))]
+        if not asking and not killed:
+            by_driver.append(request["PATH_INFO"])
+        elif "HTTP_RANGE" in request and once.acquire(blocking=False):
+            killed.extend(set(cluster.processes("CoarseGrainedExecutorBackend")) & set(asking[0].parents()))
+            for process in (*killed, asking[0]):
+                process.kill()
+
+    with spark_cluster(tmp_path_factory.mktemp("spark"), on_driver) as cluster, moto_server(on_request) as endpoint:
+        secret = secrets.token_hex(16)
+        env = cluster.env | {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_SECRET_ACCESS_KEY": secret, "TMPDIR": on_driver}
+
+        def run(command, code=0):
+            return trip(command, "--dir", url, code=code, env=env | {"SPARK_LOCAL_DIRS": on_driver}, fresh=True)
+
+        run("create")
+        run("copy")
+        trip.given("UPDATE ks.t SET v = -1 WHERE k IN (1, 2, 3); DELETE FROM ks.t WHERE k IN (4, 5)")
+        trip.given(f"INSERT INTO ks.t (k, v) VALUES ({rows}, 0)")
+        found = pick(run("verify", code=1)["t"], "source_rows", "missing", "extra", "different", "complete")
+        assert found == (rows - 1, 1, 2, 3, True)
+        assert len(killed) == 1 and not by_driver
+        assert trip("sync", "--once", "--dir", url, env=env, fresh=True)
+    trip.assert_same("t")
+    events = "".join(path.read_text() for path in (cluster.folder / "events").rglob("events_*"))
+    assert "ExecutorLostFailure" in events and "keyspaces-migrate comparison" in events
+    assert not any(secret.encode() in path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
+    stored = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket, Prefix="move/state/")["Contents"]]
+    assert not [key for key in stored if "/join/" in key or "/verify-" in key or "/sync-source/" in key]
+
+
+def has_port(process, port):
+    with suppress(psutil.Error):
+        return any(each.laddr.port == port for each in process.net_connections())
 
 
 def submit_every_step(trip, env):

@@ -1,18 +1,38 @@
 """moto's server, on loopback, as S3 and the other AWS services that it has."""
 
+import logging
+import threading
 import uuid
+from contextlib import contextmanager
 
 import pytest
 
 
+@contextmanager
+def moto_server(on_request=lambda _: None):
+    """Yields the URL. `on_request` is given each request's WSGI environment. A process's servers share their data."""
+    from moto.server import DomainDispatcherApplication, create_backend_app  # slow to load, and few tests need it
+    from werkzeug.serving import make_server
+
+    services = DomainDispatcherApplication(create_backend_app)
+
+    def answer(environment, start_response):
+        on_request(environment)
+        return services(environment, start_response)
+
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    server = make_server("127.0.0.1", 0, answer, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
+
+
 @pytest.fixture(scope="session")
 def moto_url():
-    from moto.server import ThreadedMotoServer  # slow to load, and most tests do without it
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
+    with moto_server() as url:
+        yield url
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A standalone Spark cluster on loopback, from the pyspark package: a master, and a worker with two cores."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 import psutil
 
 _SMALL_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_UNSHARE = "unshare", "--map-root-user", "--mount"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class SparkCluster:
         return found
 
 
+def can_hide_folders():
+    return bool(shutil.which("unshare")) and not subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode
+
+
 def spark_home():
     return Path(find_spec("pyspark").origin).parent
 
@@ -40,10 +46,12 @@ def _free_port():
 
 
 @contextmanager
-def _daemon(name, arguments, folder, env, ready):
+def _daemon(name, arguments, folder, env, ready, hidden=None):
     log = folder / f"{name}.log"
     command = [spark_home() / "bin" / "spark-class", f"org.apache.spark.deploy.{name.lower()}.{name}"]
     command += ["--host", "127.0.0.1", "--webui-port", "0", *arguments]
+    if hidden:  # In a mount namespace of its own, the process sees an empty folder there.
+        command = [*_UNSHARE, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden, *command]
     with log.open("w") as out:
         process = psutil.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
     try:
@@ -94,8 +102,11 @@ def configure_spark(folder, master):
 
 
 @contextmanager
-def spark_cluster(folder):
-    """Run the cluster for the length of the block. Its processes get no AWS credentials and no passwords."""
+def spark_cluster(folder, hidden=None):
+    """Run the cluster for the length of the block. Its processes get no AWS credentials and no passwords.
+
+    The executors cannot see what is in the folder `hidden`. That needs `can_hide_folders`.
+    """
     port = _free_port()
     master = f"spark://127.0.0.1:{port}"
     env = configure_spark(folder, master)
@@ -103,6 +114,6 @@ def spark_cluster(folder):
     slots = ["--cores", "2", "--memory", "2g", "--work-dir", folder / "work", master]
     with (
         _daemon("Master", ["--port", str(port)], folder, bare, "I have been elected leader"),
-        _daemon("Worker", slots, folder, bare, "Successfully registered") as worker,
+        _daemon("Worker", slots, folder, bare, "Successfully registered", hidden) as worker,
     ):
         yield SparkCluster(folder, env, worker)

@@ -54,7 +54,7 @@ def test_each_key_is_found_once_and_read_a_bounded_number_of_times(tmp_path, mon
         assert keys(found) == [*range(50), 500, *range(1000, 1050)]
         assert read == Counter([*sides["source"], *sides["target"]] * reads)
         assert max(map(len, joined)) < 1.2 * partitions._MOST_ROWS
-        assert keys(both.rest("source", "target")) == list(range(50))
+        assert keys(both.rows(join.rest("source", "target"))) == list(range(50))
         assert both.count_changes("source", "target") == (1000, 50, 1, 50)
     assert not list(tmp_path.glob("join-*"))
 

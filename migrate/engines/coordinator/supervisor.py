@@ -85,6 +85,7 @@ class WorkerSupervisor:
             checkpoint_seconds=max(self._config.checkpoint_seconds, len(workers.connections) / _CHECKPOINTS_PER_SECOND),
             checkpoint_bytes=_CHECKPOINT_BYTES,
             lease_seconds=_LEASE_SECONDS,
+            shared_folder=coordinator.checkpoints.shared_folder,
         )
         for rpc in self._idle(workers.connections, remote=True):
             rpc.last_heard_at = self._clock.monotonic()  # an idle worker sends nothing

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 from migrate.engines import protocol
 from migrate.engines.coordinator.coordinator import Coordinator
 from migrate.engines.protocol import UnitOfJob
 from migrate.engines.remote.credentials import AwsCredentials
 from migrate.engines.rpc import RpcConnection
+from migrate.state.shared_storage import SharedFile
 
 
 class WorkerConnection:
@@ -22,6 +25,10 @@ class WorkerConnection:
 
     def attach(self, rpc: RpcConnection) -> None:
         """Answer the messages that arrive on this connection from now on."""
+
+        async def merge_shared(names: list[Path]) -> SharedFile:
+            return await rpc.call(protocol.MERGE_SHARED_FILES, names)
+
         coordinator = self._coordinator
         rpc.handle(protocol.RENEW_LEASE, self.renew_lease)
         rpc.handle(protocol.NEXT_UNIT, self.next_unit)
@@ -37,7 +44,8 @@ class WorkerConnection:
         rpc.handle(protocol.CHECK_BEFORE_CHANGE, coordinator.check_before_change)
         rpc.handle(protocol.LOOK_UP, coordinator.look_up)
         rpc.handle(protocol.HEARTBEAT, coordinator.heartbeat)
-        rpc.handle(protocol.CHECKPOINT, coordinator.checkpoints.checkpoint)
+        rpc.handle(protocol.GET_S3_ACCESS, coordinator.checkpoints.s3_access)
+        rpc.handle(protocol.CHECKPOINT, partial(coordinator.checkpoints.checkpoint, merge_shared=merge_shared))
         rpc.handle(protocol.SAVE_NOW, coordinator.checkpoints.keep)
 
     async def renew_lease(self) -> AwsCredentials:

@@ -1,4 +1,4 @@
-"""Uses Spark only to start worker processes on other machines. No row passes through Spark.
+"""Runs the toolkit's Spark jobs: one for each worker, and one for each piece of work that comes in parts.
 
 Each worker is a Spark job with a single task. In one job with many tasks, a task that had failed four times would make
 Spark cancel all the others.
@@ -8,12 +8,15 @@ import os
 import re
 import sys
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from migrate.config.secrets import without_secrets
+from migrate.engines.remote.parts import run_part
 from migrate.engines.remote.task import TaskReply, WorkerBootstrap, run_task
 from migrate.errors import IncompleteError, InputError
 
@@ -61,6 +64,14 @@ class Spark:
             return TaskReply(problem=_cause(error))
         return reply
 
+    def run_parts(self, bootstrap: WorkerBootstrap, work: bytes, numbers: Sequence[int]) -> list[TaskReply]:
+        try:
+            self._context.setJobGroup(self._group, "keyspaces-migrate comparison")
+            tasks = self._context.parallelize(numbers, len(numbers))
+            return list(tasks.map(partial(_part, bootstrap, work)).collect())
+        except Exception as error:
+            return [TaskReply(problem=_cause(error))] * len(numbers)
+
     def cancel(self) -> None:
         with suppress(Exception):  # Spark has gone, and its jobs with it
             self._context.cancelJobGroup(self._group)
@@ -70,6 +81,14 @@ def _task(bootstrap: WorkerBootstrap) -> TaskReply:
     from pyspark import SparkFiles
 
     return run_task(bootstrap, Path(SparkFiles.getRootDirectory()))
+
+
+def _part(bootstrap: WorkerBootstrap, work: bytes, number: int) -> TaskReply:
+    from pyspark import SparkFiles
+
+    # Spark removes these folders when the application ends, even after an executor has been killed.
+    scratch = os.environ["SPARK_LOCAL_DIRS"].split(",")
+    return run_part(bootstrap, work, number, Path(SparkFiles.getRootDirectory()), Path(scratch[number % len(scratch)]))
 
 
 def _cause(error: Exception) -> str:

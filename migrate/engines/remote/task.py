@@ -16,7 +16,7 @@ import sys
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -38,10 +38,11 @@ class WorkerBootstrap:
 
 
 class TaskReply(NamedTuple):
-    """The result of a task, which has one of these two."""
+    """The result of a task, which has one of these."""
 
     certificate: str | None = None  # this machine's, if the coordinator does not trust it yet
     problem: str | None = None  # why the worker ended, or could not start
+    result: Any = None  # of a task that does one part of some work
 
 
 def digest(certificate: str) -> bytes:
@@ -54,6 +55,13 @@ def release() -> str:
 
 def run_task(bootstrap: WorkerBootstrap, folder: Path) -> TaskReply:
     """Run a worker until it ends. `folder` is private to one executor, and all of its tasks share it."""
+    if isinstance(identity := trusted_identity(bootstrap, folder), TaskReply):
+        return identity
+    return TaskReply(problem=f"on {socket.gethostname()}, {_run_worker(bootstrap, identity)}")
+
+
+def trusted_identity(bootstrap: WorkerBootstrap, folder: Path) -> Path | TaskReply:
+    """Return the file with this executor's key if the task can go ahead, and otherwise what the task must reply."""
     here = socket.gethostname()
     if release() != bootstrap.release:
         return TaskReply(problem=f"{here} has keyspaces-migrate {release()}, and the driver has {bootstrap.release}")
@@ -64,7 +72,7 @@ def run_task(bootstrap: WorkerBootstrap, folder: Path) -> TaskReply:
                 file.write(new_identity())
     if digest(certificate := certificate_in(identity)) not in bootstrap.trusted:
         return TaskReply(certificate)
-    return TaskReply(problem=f"on {here}, {_run_worker(bootstrap, identity)}")
+    return identity
 
 
 def _run_worker(bootstrap: WorkerBootstrap, identity: Path) -> str:

@@ -41,7 +41,7 @@ async def _connect_and_serve(bootstrap: WorkerBootstrap, identity: Path) -> None
 
 
 def _keep_alive(connection: socket.socket) -> None:
-    """Turn on TCP keep-alive, because the connection is silent between passes, as while the driver joins fingerprints.
+    """Turn on TCP keep-alive, because the connection is silent between passes, which can be for hours.
 
     A firewall would drop it, and this worker would then wait for ever, while occupying the place of a useful one.
     """

@@ -13,7 +13,7 @@ from migrate.aws.policy import iam_policy
 from migrate.cluster.health import Check, Status, connection_checks, estimated_partitions, keyspace_checks
 from migrate.cluster.masks import mask_problems
 from migrate.cluster.session import Session
-from migrate.config.choices import Mode
+from migrate.config.choices import EngineName, Mode
 from migrate.config.playbook import Playbook
 from migrate.cql.schema import Keyspace, Table
 from migrate.errors import IncompleteError, InputError
@@ -79,7 +79,8 @@ def check(migration: Migration, *, live: bool = False) -> CheckResult:
     except IncompleteError as error:
         errors.append(str(error))
         checks.append(Check("target", "connection", Status.FAILED, "Could not be checked."))
-    disk = Check("local", "disk", *_disk(migration.directory, partitions))
+    in_s3_only = playbook.engine is EngineName.SPARK and migration.workspace.mirror and not playbook.follow
+    disk = Check("local", "disk", *_disk(migration.directory, 0 if in_s3_only else partitions))
     checks.append(disk)
 
     evidence = None

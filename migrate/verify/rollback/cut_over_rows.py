@@ -68,20 +68,20 @@ def mark_carried_back(journal: Journal, name: str, marked: Collection[Path] = ()
     return paths
 
 
-def start_paths(journal: Journal, name: str) -> list[Path]:
+def start_paths(journal: Journal, name: str, *, fetch: bool = True) -> list[Path]:
     """Return the files with the rows at the cut-over. After one that checked nothing, they are the baseline's."""
     if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT:
         VERIFIED.fold(journal, states_task(name))
-        return journal.paths(states_task(name), SNAPSHOT)
-    return Baseline(journal, name).paths()
+        return journal.paths(states_task(name), SNAPSHOT, fetch=fetch)
+    return Baseline(journal, name).paths(fetch=fetch)
 
 
-def register_states(join: Join, journal: Journal, name: str) -> None:
+def register_states(join: Join, journal: Journal, name: str, *, fetch: bool = True) -> None:
     """Register the rows at the cut-over as the view `start`, and the states seen since as the view `later`."""
     task = states_task(name)
     join.register("later", journal.kept_files(task, LATER), row_states.SCHEMA)
     stored = row_states if journal.record(name).cut_over_rows is CutOverRows.SNAPSHOT else fingerprints
-    join.register("start", start_paths(journal, name), stored.SCHEMA, row_states.SCHEMA)
+    join.register("start", start_paths(journal, name, fetch=fetch), stored.SCHEMA, row_states.SCHEMA)
 
 
 def last_known(side: SeenOn) -> str:

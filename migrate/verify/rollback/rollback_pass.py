@@ -28,7 +28,7 @@ from migrate.verify import row_states, suspects
 from migrate.verify.compare import KINDS
 from migrate.verify.differences import examples
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import Join, differing, open_join
+from migrate.verify.join import Join, differing
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Findings, Passes, comparable
 from migrate.verify.recheck_job import CONFIRMED
@@ -36,6 +36,7 @@ from migrate.verify.rollback.cut_over_rows import AT_CUT_OVER, compact_states, l
 from migrate.verify.rollback.merge_job import FOUND, KEYS, MergeJob
 from migrate.verify.row_states import LATER, SeenOn
 from migrate.verify.table_check import TableCheck
+from migrate.verify.table_join import TableJoin, open_table_join
 from migrate.verify.task_kinds import WRITING_KINDS
 
 JOB_MODULES = FingerprintJob.__module__, MergeJob.__module__
@@ -148,7 +149,7 @@ class RollbackPass:
         if pair.target.ttl_enabled:
             check.untimed, check.untimed_columns = target.counts[Count.UNKNOWN_EXPIRY], sorted(pair.target.unreadable)
         whole = {SeenOn.SOURCE: source.complete, SeenOn.TARGET: target.complete}
-        with open_join(journal.folder) as join:
+        with open_table_join(self._passes.transfer.engine) as join:
             if journal.record(name).cut_over_rows is CutOverRows.LAST_WRITTEN:
                 self._remember_rejected(name)
             self._register_views(join, name)
@@ -179,7 +180,7 @@ class RollbackPass:
         rejects = [path for kind in WRITING_KINDS for path in journal.paths(Task(kind, name), REJECTS)]
         if not rejects:
             return
-        with open_join(journal.folder) as join:
+        with open_table_join(self._passes.transfer.engine) as join:
             self._register_views(join, name)
             join.register("rejects", rejects, rows.SCHEMA, partitioned=False)
             found = join.rows(f"""
@@ -192,16 +193,16 @@ class RollbackPass:
             self.remembered[name] = journal.new_file(task, LATER)
             parquet.write(self.remembered[name], row_states.SCHEMA, found)
 
-    def _register_views(self, join: Join, name: str) -> None:
+    def _register_views(self, join: TableJoin, name: str) -> None:
         journal = self._journal
         join.register(
             SeenOn.SOURCE.value,
-            journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS),
+            journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False),
             wider=row_states.SCHEMA,
             where="hash <> 0",
         )
-        join.register(SeenOn.TARGET.value, journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS))
-        register_states(join, journal, name)
+        join.register(SeenOn.TARGET.value, journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS, fetch=False))
+        register_states(join, journal, name, fetch=False)
 
     def _plan_changes(self, pair: TablePair, join: Join, whole: bool) -> PlannedChanges:
         """Return what the pass would change on the source, judging by the target's changes since it was last seen."""
