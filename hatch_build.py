@@ -11,13 +11,13 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_COMPILERS = "llvmlite", "numba", "numpy"
+_NEEDED = "llvmlite", "numba", "numpy", "platformdirs"  # by migrate.cql.native
 _MODULES = "migrate.cql.kernels", "migrate.cluster.tokens", "migrate.wire.splice"  # these import only numpy
 
 
 class KernelsHook(BuildHookInterface):
     def dependencies(self) -> list[str]:
-        return [each for each in self.metadata.core.dependencies if each.startswith(_COMPILERS)]
+        return [each for each in self.metadata.core.dependencies if each.startswith(_NEEDED)]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         sys.path.insert(0, self.root)
