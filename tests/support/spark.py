@@ -110,7 +110,7 @@ def spark_cluster(folder, hidden=None):
     port = _free_port()
     master = f"spark://127.0.0.1:{port}"
     env = configure_spark(folder, master)
-    bare = {name: os.environ[name] for name in ("PATH", "HOME", "AWS_EC2_METADATA_DISABLED")} | env
+    bare = {name: os.environ[name] for name in ("PATH", "HOME")} | {"AWS_EC2_METADATA_DISABLED": "true"} | env
     slots = ["--cores", "2", "--memory", "2g", "--work-dir", folder / "work", master]
     with (
         _daemon("Master", ["--port", str(port)], folder, bare, "I have been elected leader"),
