@@ -61,9 +61,8 @@ class Bench:
 
     def run(self, command: Sequence[object], env: Mapping[str, str] = {}) -> Cost:
         """Run and measure a command. The user's AWS variables are removed from its environment."""
-        ours = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        ours = environment_without_aws()
         ours.pop("PYTHONDONTWRITEBYTECODE", None)  # or each run would compile whatever was installed without bytecode
-        ours["AWS_EC2_METADATA_DISABLED"] = "true"
         return measure(command, {**ours, **env}, min(self.seconds_left(), self.plan.longest_run_seconds))
 
     def command(self, step: str, data: Dataset, folder: Path, target: object = None) -> list[object]:
@@ -167,6 +166,12 @@ def _connect(stack: ExitStack, endpoint: Endpoint) -> Session:
     session = stack.enter_context(cluster).connect()
     session.client_protocol_handler = RawCells
     return session
+
+
+def environment_without_aws() -> dict[str, str]:
+    """Return this process's environment without the user's AWS variables, and with EC2's metadata turned off."""
+    ours = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    return ours | {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def hardware() -> str:

@@ -5,7 +5,6 @@ A standalone Spark cluster with two executors runs on this machine, and so does 
 
 import argparse
 import json
-import os
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,7 @@ from typing import Any
 import boto3
 import psutil
 
-from benchmarks.bench import Bench, hardware, scratch
+from benchmarks.bench import Bench, environment_without_aws, hardware, scratch
 from benchmarks.measure import NoFigureError
 from benchmarks.plans import DEFAULT
 from benchmarks.shapes import NARROW
@@ -67,8 +66,7 @@ def _copy_and_verify(bench: Bench, rows: int, env: Mapping[str, str], *, in_s3: 
 
 def _watch(command: Sequence[object], env: Mapping[str, str], disk: Path) -> tuple[dict[str, float], Any]:
     """Run the driver, and return its peaks and its JSON. Every file that it writes is under `disk`."""
-    ours = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    ours["AWS_EC2_METADATA_DISABLED"] = "true"
+    ours = environment_without_aws()
     figures = dict.fromkeys(("disk_megabytes", "python_megabytes", "java_megabytes", "python_cpu_seconds"), 0.0)
 
     def note(name: str, value: float) -> None:

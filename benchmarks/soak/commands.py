@@ -1,7 +1,6 @@
 """Runs the installed command in a subprocess, as an operator would."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from benchmarks.bench import COMMAND
+from benchmarks.bench import COMMAND, environment_without_aws
 
 
 class Running:
@@ -21,11 +20,10 @@ class Running:
         self._name = arguments[0]
         folder = Path(mkdtemp(prefix=f"{self._name}-", dir=scratch))
         self._stdout, self._stderr = folder / "stdout", folder / "stderr"
-        own = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
                 [COMMAND, *map(str, arguments), "--json"],
-                env={**own, "AWS_EC2_METADATA_DISABLED": "true", **env},
+                env={**environment_without_aws(), **env},
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
