@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.load.test_expiry_reads import reads_of
-
 
 @pytest.mark.long
 def test_unchanged_rows_with_hidden_expiries_are_not_read(following):
@@ -12,8 +10,8 @@ def test_unchanged_rows_with_hidden_expiries_are_not_read(following):
     trip.fill("INSERT INTO ks.t (k) VALUES (?) USING TTL ?", [(k, 5000 + 997 * k) for k in range(50)])
     trip("create")
     running = following.start()
-    before = reads_of(trip, "t")
+    before = trip.source_reads("t")
     for k in (-1, -2, -3):
         trip.given(f"INSERT INTO ks.t (k, v) VALUES ({k}, 1)")
         running.wait_until(lambda k=k: trip.on(trip.backend, f"SELECT v FROM ks.t WHERE k = {k}"))
-    assert 3 <= reads_of(trip, "t") - before <= 6  # one to write each change, and one to check it
+    assert 3 <= trip.source_reads("t") - before <= 6  # one to write each change, and one to check it

@@ -11,12 +11,6 @@ from tests.support.trips import left, pick
 ROWS = 40
 
 
-def reads_of(trip, table):
-    views = (f"system_views.local_{kind}_latency" for kind in ("read", "scan"))
-    where = f"WHERE keyspace_name = '{trip.keyspace}' AND table_name = '{table}'"
-    return sum(count for view in views for (count,) in trip.given(f"SELECT count FROM {view} {where}"))
-
-
 @pytest.mark.parametrize("columns, values", [("", ""), (", s set<int>", ", {1, 2}")], ids=["key", "set"])
 def test_a_recorded_expiry_is_confirmed_in_two_reads_and_a_new_one_is_found(trip_from, source41, columns, values):
     trip, names = trip_from(source41), "k, s" if columns else "k"
@@ -25,13 +19,13 @@ def test_a_recorded_expiry_is_confirmed_in_two_reads_and_a_new_one_is_found(trip
     trip.fill(insert, [(k, 5000 + 997 * k) for k in range(ROWS)])
     trip("create")
     estimate = trip("sample")["t"]["expiry_reads"]
-    before = reads_of(trip, "t")
+    before = trip.source_reads("t")
     trip("copy")
-    assert estimate == pytest.approx(reads_of(trip, "t") - before, rel=0.3) and estimate > 10 * ROWS
+    assert estimate == pytest.approx(trip.source_reads("t") - before, rel=0.3) and estimate > 10 * ROWS
 
-    before = reads_of(trip, "t")
+    before = trip.source_reads("t")
     assert pick(trip("sync", "--once")["t"], "updated", "write_units") == (0, 0)
-    assert 2 * ROWS <= reads_of(trip, "t") - before <= 2.6 * ROWS
+    assert 2 * ROWS <= trip.source_reads("t") - before <= 2.6 * ROWS
 
     now = int(time.time())
     trip.fill(insert, [(0, 900_000), (1, 300), (2, 0)])
@@ -55,10 +49,10 @@ def test_elements_that_expire_apart_cost_reads_in_proportion(trip_from, source41
     trip("copy")
     assert bound.count(1) < 5  # the reads of the whole row, which bind its token and no element's key
     assert trip.element_ttls("t", "m") == [left(ttl, since) if ttl else None for ttl in ttls]
-    after_copy = reads_of(trip, "t")
+    after_copy = trip.source_reads("t")
     assert after_copy < 11 * count
     assert trip("sync", "--once")["t"]["write_units"] == 0
-    assert reads_of(trip, "t") - after_copy < 2.5 * count
+    assert trip.source_reads("t") - after_copy < 2.5 * count
 
 
 def test_an_element_is_budgeted_as_the_row_that_it_leaves_behind(trip):

@@ -39,6 +39,12 @@ class Trip:
     def given(self, script):
         return self.on(self.source, script)
 
+    def source_reads(self, table):
+        """The reads and scans of a table so far, by the source node's own count."""
+        views = (f"system_views.local_{kind}_latency" for kind in ("read", "scan"))
+        where = f"WHERE keyspace_name = '{self.keyspace}' AND table_name = '{table}'"
+        return sum(count for view in views for (count,) in self.given(f"SELECT count FROM {view} {where}"))
+
     def fill(self, statement, rows, node=None, at_once=64):
         session = (node or self.source).session
         prepared, rows = session.prepare(self._named(statement)), list(rows)
