@@ -129,7 +129,8 @@ def test_a_gap_a_stray_row_a_rejected_row_and_a_truncation_are_each_dealt_with(f
     began = time.time()
     trip.given("UPDATE ks.t USING TTL 5000 SET v = 0x03 WHERE k = 3; TRUNCATE ks.other")
     running.wait_until(lambda: "sync --once --yes --table other" in running.stderr)
-    running.wait_until(lambda: trip.on(trip.backend, "SELECT v FROM ks.t WHERE k = 3"))
+    # The key is permanent and the value is not, so the key arrives first, in a statement of its own.
+    running.wait_until(lambda: trip.on(trip.backend, "SELECT v FROM ks.t WHERE k = 3") == [(b"\x03",)])
     assert trip.on(trip.backend, "SELECT TTL(v) FROM ks.t WHERE k = 3")[0][0] == left(5000, began)
     assert trip.count(trip.backend, "other") == 1
     trip("sync", "--once", "--yes", "--table", "other")
