@@ -8,6 +8,7 @@ from migrate.keyspaces import limits
 
 UNITS_PER_SECOND = 0.97 * limits.PARTITION_WRITE_UNITS
 _BURST_SECONDS = 0.25
+_LONG_SECONDS, _MOST_WATCHED = 1, 1000
 
 
 class PartitionPacer:
@@ -15,6 +16,7 @@ class PartitionPacer:
 
     def __init__(self) -> None:
         self._busy_until: dict[int, float] = {}  # partitions that are not free yet, and when they will be
+        self._waited: dict[int, float] = {}  # in the order of their last waits
 
     def schedule(self, partitions: Hashes, units: Ints, now: float) -> Times:
         """Return the earliest time for each write. Sending in the order of those times interleaves the partitions."""
@@ -32,3 +34,10 @@ class PartitionPacer:
         due = np.empty(len(units))
         due[order] = seconds[:-1] + np.repeat(begins - seconds[firsts], counts)
         return due
+
+    def has_held_long(self, partition: int, wait: float) -> bool:
+        """Add up a partition's waits. Each can be short, if its rows come in small pages."""
+        waited = self._waited[partition] = self._waited.pop(partition, 0) + wait
+        if len(self._waited) > _MOST_WATCHED:
+            del self._waited[next(iter(self._waited))]
+        return waited > _LONG_SECONDS

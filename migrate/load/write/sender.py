@@ -92,7 +92,7 @@ class Sender:
             if (wait := due.max() - time.monotonic()) > 0:
                 order = np.argsort(due, kind="stable")
                 bound, expiries, units, partitions = bound[order], expiries[order], units[order], partitions[order]
-                sent.held = int(order[-1]) if wait > 1 else None
+                sent.held = int(order[-1]) if self._pacer.has_held_long(int(partitions[-1]), wait) else None
             due = np.sort(due)
         spent = offsets(units)
         requests = []

@@ -44,3 +44,8 @@ def test_idle_time_is_not_saved_up_for_a_larger_burst():
     pacer = PartitionPacer()
     first = delays(pacer, [7] * 2000, 1)
     assert delays(pacer, [7] * 2000, 1, NOW + 3600) == pytest.approx(first, abs=1e-6)
+
+
+def test_many_short_waits_of_one_partition_make_a_long_one():
+    pacer = PartitionPacer()
+    assert [pacer.has_held_long(partition, 0.4) for partition in (1, 2, 1, 3, 1)] == [False] * 4 + [True]
