@@ -11,7 +11,7 @@ from migrate.wire.frames import Frame, Opcode
 from migrate.wire.messages import ReadRequest, RequestError
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "still waiting"

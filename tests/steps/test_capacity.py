@@ -1,7 +1,6 @@
 """Capacity around the copy, against the rehearsal target. Its settings are read back through the driver."""
 
 import signal
-import time
 from functools import partial
 
 import pytest
@@ -22,7 +21,7 @@ from migrate.steps.protect import protect
 from migrate.steps.run import run
 from migrate.steps.run.actions import planned_actions
 from migrate.steps.verify import verify
-from tests.rehearsal.helpers import table_row
+from tests.rehearsal.helpers import table_row, until
 from tests.support.aws import provisioned
 from tests.support.clock import FakeClock
 
@@ -34,13 +33,6 @@ def provision(service_trip, reads, writes):
     mode = f"{{'throughput_mode': 'PROVISIONED', {units}}}"
     service_trip.run(f"ALTER TABLE ks.t WITH CUSTOM_PROPERTIES = {{'capacity_mode': {mode}}}")
     until(lambda: service_trip.tables()["t"].status == "ACTIVE")
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def copy_watching(service_trip, **options):
