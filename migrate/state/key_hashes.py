@@ -13,7 +13,8 @@ import pyarrow as pa
 from migrate.cql.cells import Cells, offsets
 from migrate.cql.kernels import Ints
 
-_GATHERED_BYTES = 2**25
+_GATHERED_BYTES, _MOST_GATHERED_BYTES = 2**25, 2**26
+_PIECE_BYTES = 2**20
 
 
 class Bits(NamedTuple):
@@ -39,8 +40,8 @@ def part_numbers(table: pa.Table, bits: Bits, parts: int) -> Ints:
 
 
 def divided(tables: Iterable[pa.Table], bits: Bits, parts: int) -> Iterator[tuple[int, pa.Table]]:
-    """Yield the rows in pieces, each with the number of its part. A part has a piece for about each 32 MB of input."""
-    for table in gathered(tables):
+    """Yield the rows in pieces, each with the number of its part. More are gathered for more parts."""
+    for table in gathered(tables, min(max(parts * _PIECE_BYTES, _GATHERED_BYTES), _MOST_GATHERED_BYTES)):
         ordered, starts = sorted_by_part(table, bits, parts)
         for number in np.flatnonzero(np.diff(starts)).tolist():
             yield number, ordered.slice(starts[number], starts[number + 1] - starts[number])
@@ -54,13 +55,13 @@ def sorted_by_part(table: pa.Table, bits: Bits, parts: int) -> tuple[pa.Table, I
     return table.take(order), offsets(np.bincount(numbers, minlength=parts))
 
 
-def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def gathered(tables: Iterable[pa.Table], least_bytes: int = _GATHERED_BYTES) -> Iterator[pa.Table]:
     """Join small tables, because each piece has a fixed cost wherever it goes."""
     held, size = [], 0
     for table in tables:
         held.append(table)
         size += table.nbytes
-        if size >= _GATHERED_BYTES:
+        if size >= least_bytes:
             yield pa.concat_tables(held)
             held, size = [], 0
     if held:
