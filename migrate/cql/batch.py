@@ -98,6 +98,11 @@ class Batch:
             origins=None if self.origins is None else self.origins[rows],
         )
 
+    @cached_property
+    def packed_keys(self) -> Cells:
+        """Each row's primary key as a single cell."""
+        return self.keys.pack()
+
     @property
     def keys(self) -> Cells:
         return self.cells[:, : len(self.part.keys)]
@@ -114,11 +119,18 @@ class Batch:
     @property
     def expiring(self) -> Bools:
         """Which rows have anything that expires."""
-        return (self.row_expiries < NEVER) | any_in_row(self.expiries < NEVER)
+        rows = self.row_expiries < NEVER
+        return rows | any_in_row(self.expiries < NEVER) if self.has_expiring_cells else rows
+
+    @property
+    def has_expiring_cells(self) -> bool:
+        """Usually none expire, and most questions about expiries are then much faster to answer."""
+        return bool(self.expiries.min(initial=NEVER) < NEVER)
 
     def partitions(self) -> Hashes:
         """Return a hash of each row's partition key."""
-        return self.cells[:, : len(self.part.table.partition_key)].pack().hashes()
+        size = len(self.part.table.partition_key)
+        return (self.packed_keys if size == len(self.part.keys) else self.cells[:, :size].pack()).hashes()
 
     def last_expiries(self) -> Ints:
         """Return `expiries`, with each collection of mixed expiries given that of its longest-lived element."""
@@ -142,15 +154,14 @@ class Batch:
 
     def last_cell_expiries(self) -> Ints:
         """Return when the longest-lived cell of each row expires, or 0 for a row that has only a key."""
-        last: Ints = np.max(self.last_expiries(), axis=1, where=self.values.present, initial=0)
+        last: Ints = (self.last_expiries() * self.values.present).max(axis=1, initial=0)
         return last
 
     def key_outlives_cells(self) -> Bools:
         """Return which rows have a primary key that lives longer than all their cells, or have only a key."""
         if self.part.static:  # statics have no row marker
             return np.zeros(len(self), bool)
-        # Nothing expires, which is the usual case and much faster to answer.
-        if self.expiries.min(initial=NEVER) == NEVER:
+        if not self.has_expiring_cells:
             return self.key_only
         return self.row_expiries > self.last_cell_expiries()
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from migrate.cql import kernels
 from migrate.cql.cells import Cells, positions, sum_groups
 from migrate.cql.kernels import Bools, Hashes, Ints
 from migrate.cql.schema import Column
@@ -44,7 +45,10 @@ def changed_by_binding(cells: Cells, type: CqlType) -> Bools:
     odd = np.zeros(len(members), bool)
     for index, member in enumerate(type.args):
         values = members[:, index]
-        odd |= changed_by_binding(values, member) | (_shortest(values, member).lengths != values.lengths)
+        if member.is_collection:
+            odd |= changed_by_binding(values, member)
+        if (shortest := _shortest(values, member)) is not values:
+            odd |= shortest.lengths != values.lengths
         if member.name not in _MAY_BE_EMPTY:
             odd |= values.lengths == 0
         if member.name == "vector" and member.args[0].name not in _PLAIN_NUMBERS:
@@ -64,7 +68,8 @@ def _hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashes:
         whole = _composite_hashes(cells, type, ignores_scale)
     else:
         return _shortest(cells, type).hashes()
-    return np.where(cells.lengths > 0, whole, cells.head(0).hashes())
+    filled = cells.lengths > 0
+    return whole if filled.all() else np.where(filled, whole, cells.head(0).hashes())
 
 
 def _composite_hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashes:
@@ -111,6 +116,6 @@ def _without_padding(cells: Cells) -> Cells:
 
 def _mix(values: Hashes) -> Hashes:
     """Scramble 64-bit values with the finalizer of SplitMix64."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    out = np.empty(len(values), np.uint64)
+    kernels.mix(values, out)
+    return out

@@ -34,7 +34,10 @@ class Cells:
     @classmethod
     def of(cls, values: Iterable[bytes | None]) -> Cells:
         values = list(values)
-        lengths = np.array([NULL if value is None else len(value) for value in values], np.int64)
+        try:
+            lengths = np.fromiter(map(len, values), np.int64, len(values))  # type: ignore[arg-type]
+        except TypeError:  # there is a null
+            lengths = np.array([NULL if value is None else len(value) for value in values], np.int64)
         data = np.frombuffer(b"".join(filter(None, values)), np.uint8)
         return cls(data, offsets(np.maximum(lengths, 0))[:-1], lengths)
 

@@ -89,6 +89,19 @@ def add_up_sizes(lengths: Ints, out: Ints) -> None:
         out[row] = total
 
 
+def _mixed(state: np.uint64) -> np.uint64:
+    """The finalizer of SplitMix64."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@kernel("u8[::1]", "u8[::1]")
+def mix(values: Hashes, out: Hashes) -> None:
+    for i in range(len(values)):
+        out[i] = _mixed(values[i])
+
+
 @kernel(DATA, INTS, INTS, "u8[::1]")
 def hash_bytes(data: Bytes, starts: Ints, lengths: Ints, out: Hashes) -> None:
     """Hash each cell: its length and then each eight bytes go through the finalizer of SplitMix64.
@@ -100,10 +113,7 @@ def hash_bytes(data: Bytes, starts: Ints, lengths: Ints, out: Hashes) -> None:
         word = np.uint64(0)
         for k in range(size):
             word |= np.uint64(data[np.uint64(at + k)]) << np.uint64(8 * k)
-        state ^= word
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return state ^ (state >> np.uint64(31))
+        return _mixed(state ^ word)
 
     # Each step of a hash depends on the one before. To keep the processor busy, eight cells are hashed in turn for
     # as long as all of them have whole words left.

@@ -29,6 +29,8 @@ _RETRY_SECONDS = 30
 _QUORUM_SECONDS = 5  # replicas that are down before anything has begun are not worth a long wait
 _PROBE_ROWS = 100
 _ROWS_PER_RANGE, _FEWEST_ROWS_PER_RANGE = 25_000, 2_000
+# Once the tables make this many ranges between them, small ones are cut less finely, down to this many rows in a range.
+_ENOUGH_RANGES, _FEWEST_ROWS_IF_ENOUGH = 128, 8_000
 _PARALLEL_RANGES, _UNKNOWN_RANGES, _MOST_RANGES = 16, 256, 16_384  # the last is a limit for all tables together
 _TURNED_OFF = "They are not recovered because the playbook has `recover_ttl: false`."
 _NO_READ_REPAIR = (
@@ -98,13 +100,15 @@ def ranges(cluster_info: ClusterInfo, tables: Sequence[Table]) -> list[list[Toke
 
     distinct = {table.full_name: table for table in tables}  # a table and its lookups must get the same ranges
     counts = dict(zip(distinct, _each(cluster_info, list(distinct.values()), count_rows), strict=True))
-    per_range = max(_ROWS_PER_RANGE, sum(filter(None, counts.values())) / _MOST_RANGES)
+    total = sum(filter(None, counts.values()))
+    per_range = max(_ROWS_PER_RANGE, total / _MOST_RANGES)
+    fewest = min(max(total / _ENOUGH_RANGES, _FEWEST_ROWS_PER_RANGE), _FEWEST_ROWS_IF_ENOUGH)
 
     def cut(rows: float | None) -> list[TokenRange]:
         if rows is None:
             return ring.whole.split(_UNKNOWN_RANGES)
         # Each range costs a few pages at the least, which is most of the work on a small table.
-        return ring.whole.split(int(max(rows / per_range, min(rows / _FEWEST_ROWS_PER_RANGE, _PARALLEL_RANGES), 1)))
+        return ring.whole.split(int(max(rows / per_range, min(rows / fewest, _PARALLEL_RANGES), 1)))
 
     return [cut(counts[table.full_name]) for table in tables]
 

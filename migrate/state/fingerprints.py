@@ -17,6 +17,7 @@ from migrate.cql.kernels import Hashes, Ints
 from migrate.state.parquet import binary_column, list_column, versioned
 
 FINGERPRINTS = "fingerprints"
+_SECONDS = pa.list_(pa.int64())
 SCHEMA = versioned(
     FINGERPRINTS,
     2,
@@ -26,8 +27,8 @@ SCHEMA = versioned(
         ("key", pa.binary()),  # the key's cells, each behind its four-byte length
         ("hash", pa.uint64()),
         ("row_expiry", pa.int64()),
-        ("expiries", pa.list_(pa.int64())),  # of the columns whose TTL every cluster can read
-        ("hidden_expiries", pa.list_(pa.int64())),  # of a key that outlives its cells, then of multi-cell elements
+        ("expiries", _SECONDS),  # of the columns whose TTL every cluster can read
+        ("hidden_expiries", _SECONDS),  # of a key that outlives its cells, then of multi-cell elements
         ("source_key", pa.binary()),  # where a transform may have changed the key; since version 2
     ],
 )
@@ -75,17 +76,12 @@ def placeholders(part: TablePart, keys: pa.Array) -> pa.Table:
 
 def fingerprints(batch: Batch, known: HiddenExpiries, keys_on_source: pa.Array | None = None) -> pa.Table:
     """Return the fingerprints of a batch. Pass `keys_on_source` if a transform may have changed the keys."""
-    multi_cell = np.array([column.type.is_multi_cell for column in batch.part.values], bool)
-    expiries = batch.expiries[:, ~multi_cell]
-    expiring = any_in_row(expiries < NEVER)
     columns = [
         pa.array(np.full(len(batch), batch.part.static)),
         pa.array(batch.counted),
-        binary_column(batch.keys.pack()),
+        binary_column(batch.packed_keys),
         pa.array(value_hashes(batch)),
-        pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
-        list_column(expiries[expiring].ravel(), expiring * expiries.shape[1], ~expiring),
-        _hidden_expiries(batch, np.flatnonzero(multi_cell).tolist() if HiddenExpiries.ELEMENTS in known else [], known),
+        *_expiry_columns(batch, known),
         pa.nulls(len(batch), pa.binary()) if keys_on_source is None else keys_on_source,
     ]
     return pa.Table.from_arrays(columns, schema=SCHEMA)
@@ -103,6 +99,20 @@ def set_hidden_expiries(batch: Batch, row: int, expiries: list[int]) -> None:
     batch.row_expiries[row] = expiries[0] if start else batch[np.array([row])].last_cell_expiries()[0]
 
 
+def _expiry_columns(batch: Batch, known: HiddenExpiries) -> list[pa.Array]:
+    """Return `row_expiry`, `expiries` and `hidden_expiries`."""
+    if not batch.expiring.any():
+        return [pa.nulls(len(batch), type) for type in (pa.int64(), _SECONDS, _SECONDS)]
+    multi_cell = np.array([column.type.is_multi_cell for column in batch.part.values], bool)
+    expiries = batch.expiries[:, ~multi_cell]
+    expiring = any_in_row(expiries < NEVER)
+    return [
+        pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
+        list_column(expiries[expiring].ravel(), expiring * expiries.shape[1], ~expiring),
+        _hidden_expiries(batch, np.flatnonzero(multi_cell).tolist() if HiddenExpiries.ELEMENTS in known else [], known),
+    ]
+
+
 def _hidden_expiries(batch: Batch, columns: list[int], known: HiddenExpiries) -> pa.Array:
     key_only = batch.key_only & (HiddenExpiries.KEY_ONLY in known)
     key_outlives_cells = np.zeros(len(batch), bool)
@@ -112,7 +122,7 @@ def _hidden_expiries(batch: Batch, columns: list[int], known: HiddenExpiries) ->
     expiries = np.column_stack([np.where(key_only, batch.row_expiries, NEVER), batch.expiries[:, columns]])
     expiring = any_in_row(expiries < NEVER) | key_outlives_cells
     if not expiring.any():
-        return pa.nulls(len(batch), pa.list_(pa.int64()))
+        return pa.nulls(len(batch), _SECONDS)
     elements = [batch.values[:, index].element_counts(batch.part.values[index].type) for index in columns]
     counts = np.column_stack([key_only.astype(np.int64), *elements]) * expiring[:, None]
     flat = np.repeat(expiries.ravel(), counts.ravel())

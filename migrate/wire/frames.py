@@ -87,6 +87,13 @@ class FrameSplitter:
         self._missing -= len(data)
         if self._missing > 0:
             return
+        if len(self._pieces) > 1 and len(first := self._pieces[0]) >= HEADER.size:
+            # The frame that was begun is complete. A page is large, so its body is put together with a single copy.
+            cut = len(data) + self._missing
+            body = b"".join([first[HEADER.size :], *self._pieces[1:-1], data[:cut]])
+            self._pieces, self._missing = [data[cut:]], 0
+            version, flags, stream, opcode, _ = HEADER.unpack_from(first)
+            yield version, flags, stream, opcode, body
         data = b"".join(self._pieces)
         at, size, unpack = 0, len(data), HEADER.unpack_from
         while (end := at + 9) <= size:

@@ -27,9 +27,10 @@ from migrate.state.counts import Count, Counts
 from migrate.state.units import Receipt, Task
 from migrate.wire.frames import Consistency
 
-_PAGE_BYTES = 2 * 2**20
+_PAGE_BYTES = 4 * 2**20
 _BYTES_PER_CELL = 16  # for the position and the length of a cell
 _MOST_ROWS, _FIRST_ROWS, _FEWEST_TIMED_ROWS = 5000, 8, 16
+_GROWTH = 32  # at most, from one page to the next
 _PAGE_SECONDS = 2  # the time that handling a page should take, which is what a crash repeats
 _PAGES_PER_BUDGET = 50  # pages in one second's read units; a scan reads a page before it pays for it
 _MOST_ROWS_WITH_OBJECTS = 32  # rows in a page, if the size of their S3 objects is unknown until they are fetched
@@ -76,7 +77,7 @@ class PageSize:
         if count := len(cells):
             by_memory = self._bytes * count / (len(cells.data) + _BYTES_PER_CELL * cells.starts.size)
             by_time = max(count * _PAGE_SECONDS / max(seconds, 1e-3), _FEWEST_TIMED_ROWS)
-            self.rows = max(int(min(8 * self.rows, self._ceiling, by_memory, by_time)), 1)
+            self.rows = max(int(min(_GROWTH * self.rows, self._ceiling, by_memory, by_time)), 1)
 
     def shrink(self, rows: int) -> None:
         self.rows = max(min(rows, self.rows), 1)
@@ -135,7 +136,9 @@ class TableReader:
         expiring = int(batch.expiring.sum())
         counts[Count.EXPIRING] += expiring
         hidden = [index for index, column in enumerate(part.values) if column.name in self.side.unreadable]
-        rows = np.flatnonzero(batch.key_only | batch.values[:, hidden].present.any(axis=1))
+        rows = np.flatnonzero(
+            batch.values[:, hidden].present.any(axis=1) | batch.key_only if hidden else batch.key_only
+        )
         timed, keys = bool(expiring or len(rows)), rows[:0]
         if self._recovery:
             reading = BatchAsRead(batch, cells[:, -1], hidden, scanned, np.full(len(batch), agreed))

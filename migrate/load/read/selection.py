@@ -52,22 +52,23 @@ class Selection:
         seconds = read_at.astype(np.int64)
         batch = Batch(
             part,
-            cells[:, [self._places[column.name] for column in part.columns]],
+            cells[:, _columns_index([self._places[column.name] for column in part.columns])],
             np.full((len(cells), len(part.values)), NEVER, order="F"),  # by column, like the cells: numpy is far faster
             np.full(len(cells), NEVER),
             self._static_only(cells) if part.static else np.ones(len(cells), bool),
             float(read_at.min(initial=clock.now())),
             since=None if self._began_at is None else self._since(part, cells, int(self._began_at), seconds),
         )
+        has_ttls = any_in_row(cells.present.T)
         for index, column in enumerate(part.values):
-            if column.name not in self._ttl_places:
+            if (place := self._ttl_places.get(column.name)) is None or not has_ttls[place]:
                 continue
-            ttls = cells[:, self._ttl_places[column.name]]
             if column.type.is_multi_cell:
-                _set_element_expiries(batch, index, ttls, seconds)
-            elif ttls.present.any():
-                batch.expiries[:, index] = _expiries(ttls, seconds)
-        batch.derive_row_expiries()
+                _set_element_expiries(batch, index, cells[:, place], seconds)
+            else:
+                batch.expiries[:, index] = _expiries(cells[:, place], seconds)
+        if batch.has_expiring_cells:
+            batch.derive_row_expiries()
         return batch
 
     def _since(self, part: TablePart, cells: Cells, began_at: int, read_at: Ints) -> Ints:
@@ -85,6 +86,11 @@ class Selection:
         if not self._table.statics:
             return np.zeros(len(cells), bool)
         return ~cells[:, len(self._table.partition_key)].present
+
+
+def _columns_index(places: list[int]) -> slice | list[int]:
+    """The first columns of a grid can be taken without a copy."""
+    return slice(len(places)) if places == [*range(len(places))] else places
 
 
 def _expiries(ttls: Cells, seconds: Ints) -> Ints:

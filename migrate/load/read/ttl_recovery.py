@@ -6,6 +6,7 @@ kept safe, and how the replicas are made to agree first.
 """
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -30,7 +31,9 @@ from migrate.wire.messages import RequestError
 _AT_ONCE = 64
 _MOST_ATTEMPTS = 4
 _FEWEST_ROWS_TO_SCAN = 16  # fewer rows are cheaper to read by key
-_SCANNED_PER_KEY = 4  # the most rows that a scan for keys may read for each row that it is about
+# The most rows that a scan for keys may read for each row that it is about. A read by key costs as much as about a
+# hundred scanned keys, but `source_limits` count the two alike.
+_SCANNED_PER_KEY, _SCANNED_PER_KEY_IF_LIMITED = 100, 4
 _SHARED_SECONDS = 4  # rows whose cells expire this close together are read as of the same second
 _FEWEST_ELEMENTS_TO_PICK = 32  # a row with fewer is read whole
 _PICKED_COUNTS = 1, 4, 16, 64, 256  # of the elements that one read names; each count is another prepared statement
@@ -124,7 +127,7 @@ class TtlRecovery:
         if (lasting := await self._scan(as_read, rows, as_read.hidden, self._end)) is None:
             return await self._trace_each(as_read, rows, self._lasts) if by_key else rows
         picks = [*range(keys), *(keys + at for at in as_read.hidden)]
-        return np.compress(~np.isin(batch.cells[rows][:, picks].pack().hashes(), lasting), rows)
+        return np.compress(~_among(batch.cells[rows][:, picks].pack().hashes(), lasting), rows)
 
     async def _lasts(self, as_read: BatchAsRead, row: int, probe: RowProbe) -> bool:
         ours, read_as_of = _hidden_reads(probe, as_read, row)
@@ -159,11 +162,12 @@ class TtlRecovery:
         unproven = np.array([as_read.gone_at.get(row, NEVER) for row in rows.tolist()]) > seconds
         rows, seconds, keep = rows[unproven], seconds[unproven], np.ones(unproven.sum(), bool)
         distinct, counts = np.unique(seconds, return_counts=True)
+        most = _SCANNED_PER_KEY if self._worker.source_rows_per_second == math.inf else _SCANNED_PER_KEY_IF_LIMITED
         for second in distinct[counts >= _FEWEST_ROWS_TO_SCAN].tolist():
             group = rows[seconds == second]
-            dense = group[-1] - group[0] < _SCANNED_PER_KEY * len(group)
+            dense = group[-1] - group[0] < most * len(group)
             if dense and (left := await self._scan(as_read, group, [], second)) is not None:
-                keep[seconds == second] = np.isin(as_read.batch.keys[group].pack().hashes(), left)
+                keep[seconds == second] = _among(as_read.batch.keys[group].pack().hashes(), left)
         return np.compress(keep, rows)
 
     async def _scan(
@@ -277,6 +281,12 @@ def _hidden_reads(probe: RowProbe, as_read: BatchAsRead, row: int) -> tuple[Elem
     if as_read.batch.key_only[row]:
         return _KEY_IS_THERE, _key_reads(probe)
     return _values_reads(probe, as_read.batch, row, as_read.hidden)
+
+
+def _among(hashes: Hashes, known: Hashes) -> Bools:
+    """Like `np.isin`, which takes ten times as long."""
+    known = np.sort(known)
+    return np.searchsorted(known, hashes, "right") > np.searchsorted(known, hashes)
 
 
 def _key_reads(probe: RowProbe) -> ReadAsOf:

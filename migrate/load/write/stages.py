@@ -79,6 +79,8 @@ class Stager:
         Rows that are marked in `update_only` get no INSERT.
         """
         cells, keys = batch.cells, len(batch.part.keys)
+        if update_only is None and self._takes_one_insert(batch):
+            return [Stage(np.arange(len(batch)), self._insert.bind(cells, chosen), batch.row_expiries)]
         mixed_expiries = chosen & (batch.expiries < 0)
         if mixed_expiries.any():  # the first statement empties such a collection, and pieces refill it
             cells = Cells(cells.data, cells.starts, cells.lengths.copy())
@@ -104,6 +106,10 @@ class Stager:
                 stages.append(Stage(rows, binder.bind(cells[rows], taken), latest))
                 left[rows] &= ~taken
         return stages + self._piece_stages(batch, mixed_expiries)
+
+    def _takes_one_insert(self, batch: Batch) -> bool:
+        """Whether each row plainly does, because nothing expires. That is usual, and saves most of the work."""
+        return len(self._spans) == 1 and not batch.part.static and not batch.expiring.any()
 
     def _within(self, span: range, chosen: Bools) -> Bools:
         inside = np.zeros_like(chosen)
