@@ -5,6 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from migrate.cluster.nodes import Node
 from migrate.cluster.ring import TokenRange
@@ -50,6 +53,14 @@ class Placement:
 
     def index(self, token: int) -> int:
         return bisect_left(self.tokens, token) % len(self.tokens)
+
+    def indexes(self, tokens: np.ndarray) -> np.ndarray:
+        """Return the `index` of each token."""
+        return np.asarray(np.searchsorted(self._token_array, tokens) % len(self.tokens))
+
+    @cached_property
+    def _token_array(self) -> np.ndarray:
+        return np.array(self.tokens, np.int64 if self.tokens[-1] < 2**63 else object)
 
     def owners_of(self, token: int) -> Owners:
         return self.owners[self.index(token)]

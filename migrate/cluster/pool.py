@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -164,21 +164,17 @@ class ConnectionPool:
         # The executions for one node share a burst. The order of the slots keeps turning, which spreads them evenly.
         self._slots.rotate()
         nodes = [slot.host_id for slot in self._responsive() if slot.host_id]
-        groups: dict[str | None, list[int]] = {}
-        chosen: dict[Owners, str | None] = {}
-        for row, owners in enumerate(map(placement.owners_of, tokens.tolist())):
-            if owners not in chosen:
-                chosen[owners] = next((node for node in nodes if node in owners), None)
-            groups.setdefault(chosen[owners], []).append(row)
+        stretches, stretch_of_row = np.unique(placement.indexes(tokens), return_inverse=True)
+        owners = (placement.owners[stretch] for stretch in stretches.tolist())
+        chosen = np.array([next((at for at, node in enumerate(nodes) if node in each), -1) for each in owners])
+        groups = {at: np.flatnonzero(chosen[stretch_of_row] == at) for at in set(chosen.tolist())}
         replies = await asyncio.gather(
             *(
-                self.execute(bound[rows], keep_results=True, owners=frozenset([node]) if node else None)
-                for node, rows in groups.items()
+                self.execute(bound[rows], keep_results=True, owners=frozenset([nodes[at]]) if at >= 0 else None)
+                for at, rows in groups.items()
             )
         )
-        return {
-            rows[at]: each for rows, some in zip(groups.values(), replies, strict=True) for at, each in some.items()
-        }
+        return _merged(groups.values(), replies)
 
     async def pages(self, cql: str, read: ReadRequest, what: str) -> AsyncIterator[Rows]:
         """Yield every page, with retries. `what` completes "Cannot ..." in the error that ends the retries."""
@@ -219,11 +215,7 @@ class ConnectionPool:
         replies = await asyncio.gather(
             *(self._burst(bound[each[0] : each[-1]].compact(), each - each[0], keep_results, owners) for each in bursts)
         )
-        return {
-            int(each[0]) + position: reply
-            for each, burst in zip(bursts, replies, strict=True)
-            for position, reply in burst.items()
-        }
+        return _merged((np.arange(each[0], each[-1]) for each in bursts), replies)
 
     async def _burst(self, bound: BoundStatements, cuts: Ints, keep_results: bool, owners: Owners | None) -> Replies:
         try:
@@ -252,6 +244,8 @@ class ConnectionPool:
             self.answered_at[connection.name] = self._clock.monotonic()
         replies: Replies = {}
         self._outage = None
+        if len(cuts) - 1 == len(bound) and {frame.opcode for frame in frames.values()} <= {Opcode.RESULT}:
+            return replies | frames
         for request, frame in frames.items():
             reply = frame if frame.opcode == Opcode.RESULT else parse_error(frame)
             if isinstance(reply, RequestError):
@@ -371,6 +365,14 @@ class ConnectionPool:
             slot.opening = None
             pause = _RECONNECT_SECONDS if slot.has_answered else _ABSENT_SECONDS
             slot.free_at = 0 if slot.connection else self._clock.monotonic() + pause
+
+
+def _merged(places: Iterable[Ints], parts: Iterable[Replies]) -> Replies:
+    """Join the replies to several parts of a request. `places` has the positions in the whole of each part's rows."""
+    replies: Replies = {}
+    for rows, part in zip(places, parts, strict=True):
+        replies.update(zip(map(rows.tolist().__getitem__, part), part.values(), strict=True))
+    return replies
 
 
 def _batch_cuts(bound: BoundStatements, partitions: Hashes, most: int) -> Ints:

@@ -236,7 +236,7 @@ class Connection(asyncio.Protocol):
                 if burst.arrivals:
                     burst.arrivals[stream % BURST_REQUESTS] = time.monotonic()
                 if burst.keep_results or fields[3] != _RESULT:
-                    burst.replies[stream % BURST_REQUESTS] = Frame(*fields)
+                    burst.replies[stream % BURST_REQUESTS] = tuple.__new__(Frame, fields)  # twice as fast
                 if not burst.waiting:
                     self._finish(stream // BURST_REQUESTS)
         except MalformedError as error:

@@ -1,7 +1,7 @@
 """Encodes the bodies of the requests that we send, and parses the bodies of the replies."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -203,12 +203,22 @@ def parse_marker_types(frame: Frame) -> list[int]:
     return _column_types(reader, count, bool(flags & _GLOBAL_TABLE))
 
 
+def lone_rows(replies: Mapping[int, Frame | RequestError], width: int) -> dict[int, bytes]:
+    """Return the payloads of those replies that are plainly one whole row, or are empty if there is no row.
+
+    Nearly every read by key has such a reply, so it is worth a shorter way than `parse_rows`.
+    """
+    size, each_flags = _LAST_PAGE.size, (_NO_METADATA, _NO_METADATA | _GLOBAL_TABLE)
+    none, one = (tuple(_LAST_PAGE.pack(_ROWS, flags, width, count) for flags in each_flags) for count in (0, 1))
+    return {
+        at: body[size:]
+        for at, reply in replies.items()
+        if isinstance(reply, Frame) and not reply.flags and reply.opcode == _RESULT
+        if ((body := reply.body).startswith(one) and len(body) > size) or body in none
+    }
+
+
 def parse_rows(frame: Frame) -> Rows:
-    # Every read by key has such a reply, so it is worth a shorter way.
-    if not frame.flags and frame.opcode == _RESULT and len(frame.body) >= _LAST_PAGE.size:
-        kind, flags, width, count = _LAST_PAGE.unpack_from(frame.body)
-        if kind == _ROWS and flags & ~_GLOBAL_TABLE == _NO_METADATA and width > 0 and count >= 0:
-            return Rows(memoryview(frame.body)[_LAST_PAGE.size :], count, width, None)
     reader = _open_result(frame, ResultKind.ROWS)
     flags, width = reader.integer(), reader.integer()
     if width < 1:

@@ -23,13 +23,23 @@ from migrate.load.statements import RowBinder, Templates
 from migrate.state.counts import Counts
 from migrate.state.parquet import key_cells, read_key_list
 from migrate.state.units import Cursor, Key, KeyList
-from migrate.wire.messages import ErrorCode, PageTooLargeError, ReadRequest, RequestError, parse_rows
+from migrate.wire.messages import ErrorCode, PageTooLargeError, ReadRequest, RequestError, Rows, lone_rows, parse_rows
 
 _AT_ONCE = 256
 _LARGEST_CHUNK_BYTES = 8 * 2**20
 
 _Handled = TypeVar("_Handled")
-_Results = dict[int, tuple[float, memoryview]]  # by the position of the key: when its row was read, and the row
+
+
+class _Results:
+    """For each key by its position, the row that was found, if any, and when it was read."""
+
+    def __init__(self, count: int) -> None:
+        self.payloads = np.full(count, b"", object)
+        self.read_at = np.zeros(count)
+
+    def add(self, place: int, read_at: float, rows: Rows) -> None:
+        self.payloads[place], self.read_at[place] = bytes(rows.payload), read_at
 
 
 @dataclass(frozen=True)
@@ -104,13 +114,13 @@ class KeyReader:
         reader, part = self.reader, self._parts[static]
         began = clock.now()
         whole = keys.present.all(axis=1)
-        results = await self._by_key(part, keys, np.flatnonzero(whole))
+        results = _Results(len(keys))
+        await self._by_key(part, keys, np.flatnonzero(whole), results)
         for place in np.flatnonzero(~whole & keys[:, 0].present).tolist():
-            results |= await self._search(part, keys.row(place), place)
-        reached = np.array(sorted(results), np.int64)
-        read_at = np.array([results[place][0] for place in reached.tolist()], np.float64)
-        payload = b"".join(results[place][1] for place in reached.tolist())
-        cells = Cells.unpack(payload, len(results), reader.selection.width)
+            await self._search(part, keys.row(place), place, results)
+        reached = np.flatnonzero(results.payloads)
+        read_at = results.read_at[reached]
+        cells = Cells.unpack(b"".join(results.payloads.tolist()), len(reached), reader.selection.width)
         held = np.flatnonzero(reader.selection.holds(part, cells))
         counts: Counts = Counter()
         batch = await reader.batch(part, cells[held], read_at[held], counts, scanned=False)
@@ -118,36 +128,41 @@ class KeyReader:
         self._size.succeeded(cells if len(cells) else keys, (clock.now() - began) * len(cells) / max(len(keys), 1))
         return FoundRows(batch, reached[held], reached, counts)
 
-    async def _by_key(self, part: TablePart, keys: Cells, places: Ints) -> _Results:
+    async def _by_key(self, part: TablePart, keys: Cells, places: Ints, results: _Results) -> None:
         reader, side = self.reader, self.reader.side
         retries = RetryPolicy(f"read {side.label}", reader.worker.config.retry_seconds)
         bound = self._binders[part.static].bind(keys)
-        results: _Results = {}
         partition_keys, refused = keys[:, : len(side.table.partition_key)], []
-        todo, size, at_once = places.tolist(), 0, _AT_ONCE
-        while todo:
+        todo, size, at_once = places, 0, _AT_ONCE
+        while len(todo):
             if size > self._most_bytes and len(places) > _AT_ONCE:  # large rows have followed small ones
-                self._size.shrink(min(int(len(results) * self._most_bytes / 2 / size), _AT_ONCE))
+                found = np.count_nonzero(results.payloads)
+                self._size.shrink(min(int(found * self._most_bytes / 2 / size), _AT_ONCE))
                 raise PageTooLargeError(size)
             some, todo = todo[:at_once], todo[at_once:]
             async with reader.worker.reading(len(some), source=side.is_source):
-                read_at = clock.now()
+                results.read_at[some] = read_at = clock.now()
                 replies = await reader.pool.read_by_key(bound[some], side.table.keyspace, partition_keys[some])
+                plain = lone_rows(replies, reader.selection.width)
+                results.payloads[some[list(plain)]] = np.fromiter(plain.values(), object, len(plain))
+                size += sum(map(len, plain.values()))
                 errors: dict[int, RequestError] = {}
-                for index, reply in replies.items():
+                for index in replies.keys() - plain.keys() if len(plain) < len(replies) else ():
+                    place, reply = int(some[index]), replies[index]
                     if isinstance(reply, RequestError):
                         if part.static and reply.code == ErrorCode.READ_FAILURE and reader.can_split:
-                            refused.append(some[index])
-                        elif side.is_source or reply.code != ErrorCode.INVALID or _is_storable(keys[some[index]]):
-                            errors[some[index]] = reply
+                            refused.append(place)
+                        elif side.is_source or reply.code != ErrorCode.INVALID or _is_storable(keys[place]):
+                            errors[place] = reply
                     elif (rows := parse_rows(reply)).count:
-                        results[some[index]] = read_at, rows.payload
+                        results.add(place, read_at, rows)
                         size += len(rows.payload)
                     elif rows.paging_state is not None:
-                        results |= await self._search(part, keys.row(some[index]), some[index])
+                        await self._search(part, keys.row(place), place, results)
                 if len(errors) < len(some):
                     retries.progressed()
-                todo += errors
+                if errors:
+                    todo = np.append(todo, list(errors))
                 # A lost connection takes every read that is under way, so the same number might never get through.
                 failing = 2 * len(errors) > len(some)
                 at_once = max(len(some) // 2, 1) if failing else min(2 * at_once, _AT_ONCE)
@@ -156,19 +171,18 @@ class KeyReader:
         for place in refused:  # statics come with the first live row, which can lie behind too many tombstones
             async with aclosing(walk_partition(reader, keys.row(place), most_rows=1)) as steps:
                 if step := await anext(steps, None):
-                    results[place] = step.read.read_at, step.read.rows.payload
-        return results
+                    results.add(place, step.read.read_at, step.read.rows)
 
-    async def _search(self, part: TablePart, key: Key, place: int) -> _Results:
+    async def _search(self, part: TablePart, key: Key, place: int, results: _Results) -> None:
         """Read one row by paging. A key with null parts also matches its neighbours, but those sort after it."""
         reader = self.reader
         clause = where(part.keys, known_part(key))
         cql = f"{reader.selection.cql} WHERE {clause.text}"
         async for rows in reader.pool.pages(cql, ReadRequest(clause.values, page_size=1), f"read {reader.side.label}"):
             if rows.count:
-                matches = None not in key or rows.values()[0][: len(key)] == key
-                return {place: (clock.now(), rows.payload)} if matches else {}
-        return {}
+                if None not in key or rows.values()[0][: len(key)] == key:
+                    results.add(place, clock.now(), rows)
+                return
 
 
 def _is_storable(key: Cells) -> bool:
