@@ -17,7 +17,7 @@ from migrate.follow.key_index import KeyIndex, KeyPair
 from migrate.follow.queue import Cause, ChangeQueue
 from migrate.follow.recent import ABSENT, RecentWrites, are_alike, signatures
 from migrate.follow.slices import indexed_keys_in_slice, keys_in_slice
-from migrate.follow.source_rows import Expected, SourceRows, describe, unpacked
+from migrate.follow.source_rows import Expected, SourceRows, describe, picked, unpacked
 from migrate.load.read.by_key import KeyReader
 from migrate.load.read.reader import TableReader
 from migrate.load.transfer import TablePair
@@ -127,14 +127,10 @@ class ForwardApplier:
     ) -> dict[bytes, int]:
         """Write the rows that were not just written as they are. Returns the source keys of those that are rejected."""
         now, last = signatures(expected.fingerprints), self._recent.get(expected.keys)
-        rows = np.array(
-            [
-                row
-                for row, (ours, theirs, owner) in enumerate(zip(now, last, expected.owners, strict=True))
-                if theirs is None or owner in differing or not are_alike(theirs, ours)
-            ],
-            np.int64,
-        )
+        rows = np.arange(len(now))
+        if last.count(None) < len(last):
+            again = zip(now, last, expected.owners, strict=True)
+            rows = np.flatnonzero([owner in differing or not are_alike(then, ours) for ours, then, owner in again])
         if not len(rows):
             return {}
         batch, existing, existing_rows = expected.batch[rows], self._nothing, np.full(len(rows), -1)
@@ -142,21 +138,19 @@ class ForwardApplier:
             found = await self._target.find(self._part.static, batch.keys)
             receipt.counts[Count.READ_UNITS] += found.counts[Count.READ_UNITS]
             existing, existing_rows[found.places] = found.batch, np.arange(len(found.places))
-        self._recent.forget(_picked(expected.keys, rows))
+        self._recent.forget(picked(expected.keys, rows))
         written = await writer.overwrite(batch, np.ones(batch.expiries.shape, bool), existing, existing_rows)
         receipt.add(written.receipt)
         arrived = rows[written.arrived(batch)]
         receipt.counts[Count.WRITTEN] += len(arrived)
-        self._recent.remember(_picked(expected.keys, arrived), [now[row] for row in arrived.tolist()])
+        self._recent.remember(picked(expected.keys, arrived), picked(now, arrived))
         receipt.output(WRITTEN.update_kind, WRITTEN.updates(expected.fingerprints.take(arrived)))
         if not written.rejected:
             return {}
         refused, origins = np.array(list(written.rejected)), expected.origins[rows]
         receipt.add((await writer.withdraw(batch[refused])).receipt)
-        receipt.output(WRITTEN.update_kind, WRITTEN.removals(self._part.static, _picked(expected.keys, rows[refused])))
-        rejected = dict(
-            zip(_picked(expected.owners, rows[refused]), value_hashes(batch[refused]).tolist(), strict=True)
-        )
+        receipt.output(WRITTEN.update_kind, WRITTEN.removals(self._part.static, picked(expected.keys, rows[refused])))
+        rejected = dict(zip(picked(expected.owners, rows[refused]), value_hashes(batch[refused]).tolist(), strict=True))
         if new := {row: why for row, why in written.rejected.items() if self._is_new(expected, origins[row], rejected)}:
             receipt.output(REJECTS, rejected_rows(expected.original, origins, batch, new))
         return rejected
@@ -200,10 +194,10 @@ class ForwardApplier:
         states = await self._states(expected)
 
         # From here on nothing waits, so the queue does not change.
-        unsettled = set(filter(queue.has_changed_again, keys)) | set(owners).difference(keys)
+        unsettled = queue.changed_again(keys) | (set(owners).difference(keys) if self._index else set())
         now = [*signatures(expected.fingerprints), *[ABSENT] * len(expected.absent)]
         last = self._recent.get(asked)
-        rewritten = zip(owners, last, now, strict=True)
+        rewritten = zip(owners, last, now, strict=True) if last != now else ()
         changed = {owner for owner, then, ours in rewritten if not (then is None or are_alike(then, ours))} - unsettled
         changed |= {expected.original_keys[row] for row in expected.failed}.difference(queue.rejected, unsettled)
         queue.add_writes(changed, Cause.CHANGED)  # The feed is about to name these, or the first read came too early.
@@ -214,13 +208,16 @@ class ForwardApplier:
         queue.found_equal(key for key in keys if key not in unsettled)
         queue.unresolved.update(expected.merged)
 
-        settled = np.array([at for at, owner in enumerate(expected.owners) if owner not in unsettled], np.int64)
+        settled = np.arange(len(expected.owners))
+        if unsettled:
+            settled = np.flatnonzero([owner not in unsettled for owner in expected.owners])
         gone = [key for owner, key in expected.absent if owner not in unsettled]
-        unrecorded = [at for at in settled.tolist() if last[at] is None and owners[at] not in queue.rejected]
+        candidates = settled.tolist() if None in last else ()
+        unrecorded = [at for at in candidates if last[at] is None and owners[at] not in queue.rejected]
         if unrecorded:
             receipt.output(WRITTEN.update_kind, WRITTEN.updates(expected.fingerprints.take(unrecorded)))
         if states:
-            self._record_states(states, _picked(expected.keys, settled), gone, receipt)
+            self._record_states(states, picked(expected.keys, settled), gone, receipt)
         if self._index:
             self._index.remove(_settled(expected.outdated, set(keys) - unsettled))
 
@@ -277,10 +274,6 @@ class ForwardApplier:
         cells = unpacked(keys, len(part.columns))
         batch = Batch(part, cells, expiries, np.full(count, NEVER), np.ones(count, bool), clock.now())
         return batch[~any_in_row(~batch.keys.present)]
-
-
-def _picked(keys: list[bytes], rows: Ints) -> list[bytes]:
-    return keys if len(rows) == len(keys) else [keys[row] for row in rows.tolist()]
 
 
 def _settled(pairs: list[KeyPair], owners: set[bytes]) -> list[KeyPair]:

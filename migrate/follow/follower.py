@@ -31,7 +31,6 @@ from migrate.feeds.api import Changes, Feed, Position
 from migrate.follow.announcements import Announcer
 from migrate.follow.applier import Applier
 from migrate.follow.loops import QueueLoops
-from migrate.follow.queue import Entry
 from migrate.follow.readiness import FeedDelay, FollowProgress
 from migrate.follow.store import Checkpoint, FollowStore
 from migrate.follow.tables import BacklogFile, FollowedTable
@@ -336,7 +335,7 @@ class Follower:
     async def _move_to_disk(self, table: FollowedTable) -> None:
         for static, queue in table.queues.items():
             entries, since = queue.take_waiting()
-            table.backlog.append(being_written := BacklogFile(Path(), len(entries), since))
+            table.backlog.append(being_written := BacklogFile(Path(), sum(len(each.items) for each in entries), since))
             files = await in_background(partial(self.store.add_to_backlog, table.name, static, entries, since))
             table.backlog.remove(being_written)
             table.backlog.extend(files)
@@ -348,8 +347,8 @@ class Follower:
     async def _checkpoint(self, before_stopping: FollowProgress | None = None) -> None:
         async with self._saving:
             now = self._progress(self.tables)
-            entries: dict[tuple[str, bool], list[Entry]] = {
-                (name, static): list(queue.entries())
+            entries = {
+                (name, static): queue.entries()
                 for name, table in self.tables.items()
                 for static, queue in table.queues.items()
             }

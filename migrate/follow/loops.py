@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -76,26 +76,33 @@ class QueueLoops:
     async def _write_round(self) -> None:
         """The keys in a slice are written in the same round. A slice that arrives meanwhile is left for the next."""
         began, causes = time.monotonic(), self.queue.take_writes()
-        if slices := [item for item in causes if isinstance(item, Slice)]:
+        keys, slices = _by_kind(causes)
+        if slices:
             await self._expand(slices)
             causes = self.queue.take_writes(but_slices=True)
+            keys, _ = _by_kind(causes)
+        has_causes = any(causes.values())
 
         async def write(keys: list[bytes], receipt: Receipt) -> None:
-            await self.applier.write({key: causes[key] for key in keys}, receipt)
+            await self.applier.write(
+                {key: causes[key] for key in keys} if has_causes else dict.fromkeys(keys, 0), receipt
+            )
 
-        await self._in_chunks([item for item in causes if isinstance(item, bytes)], write)
+        await self._in_chunks(keys, write)
         self.write_speed.add(len(causes), time.monotonic() - began)
 
     async def _check_round(self, items: list[Item]) -> None:
         began = time.monotonic()
-        await self._in_chunks([item for item in items if isinstance(item, bytes)], self.applier.check)
-        await self._expand([item for item in items if isinstance(item, Slice)])
+        keys, slices = _by_kind(items)
+        await self._in_chunks(keys, self.applier.check)
+        await self._expand(slices)
         self.check_speed.add(len(items), time.monotonic() - began)
 
     async def _in_chunks(self, keys: list[bytes], handle: Callable[[list[bytes], Receipt], Awaitable[None]]) -> None:
         async def work() -> None:
             while keys:
-                some, keys[:] = keys[: (count := self.applier.keys_at_once)], keys[count:]
+                some = keys[: self.applier.keys_at_once]
+                del keys[: len(some)]
                 try:
                     await self._with_receipt(handle, some, len(some))
                 except (PageTooLargeError, StaleReadError):
@@ -128,6 +135,11 @@ class QueueLoops:
         with suppress(KeyError):
             del self.table.errors[id(self), stage]
         return True
+
+
+def _by_kind(items: Collection[Item]) -> tuple[list[bytes], list[Slice]]:
+    keys = [item for item in items if isinstance(item, bytes)]
+    return keys, [item for item in items if isinstance(item, Slice)] if len(keys) < len(items) else []
 
 
 async def _all_to_their_end(calls: Sequence[Awaitable[None]]) -> None:

@@ -2,16 +2,18 @@
 
 import asyncio
 import math
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, IntFlag
-from itertools import chain, islice, repeat, takewhile
-from typing import NamedTuple
+from itertools import chain, filterfalse, islice, repeat
+from typing import NamedTuple, TypeVar
 
 from migrate import clock
 from migrate.feeds.api import Slice
 
 Item = bytes | Slice  # a packed key on the side that is being followed, or a slice of a partition
+ItemType = TypeVar("ItemType", bound=Item)
 
 # A replica logs a write before it applies it, so a row is looked at again once that has surely happened.
 CHECK_AFTER_SECONDS = 0.4
@@ -33,8 +35,10 @@ class Stage(IntEnum):
     CHECK = 1
 
 
-class Entry(NamedTuple):
-    item: Item
+class Entries(NamedTuple):
+    """Keys that are waiting for the same thing, for the same cause."""
+
+    items: Sequence[Item]
     stage: Stage
     cause: int = 0
 
@@ -87,7 +91,7 @@ class ChangeQueue:
         if flags:
             waiting.update({item: waiting.get(item, 0) | flags for item in items})
         else:
-            waiting.update({item: 0 for item in items if item not in waiting})
+            waiting.update(zip(filterfalse(waiting.__contains__, items), repeat(0)))
         if waiting:
             self._to_write_since = min(self._to_write_since, clock.now() if since is None else since)
             self.has_writes.set()
@@ -100,16 +104,17 @@ class ChangeQueue:
         if added:
             self.has_checks.set()
 
-    def add_stored(self, entries: list[Entry], since: float) -> None:
+    def add_stored(self, entries: list[Entries], since: float) -> None:
         """Add keys from disk. They include what a scan has found, which may have been wrong for any length of time."""
-        self._in_doubt.update(each.item for each in entries)
+        self._in_doubt.update(*(each.items for each in entries))
         self.add_entries(entries, since)
 
-    def add_entries(self, entries: list[Entry], since: float) -> None:
-        for cause in {each.cause for each in entries}:
-            writes = (each.item for each in entries if each.stage == Stage.WRITE and each.cause == cause)
-            self.add_writes(writes, Cause(cause), since)
-        self.add_checks(each.item for each in entries if each.stage == Stage.CHECK)
+    def add_entries(self, entries: Iterable[Entries], since: float) -> None:
+        for items, stage, cause in entries:
+            if stage == Stage.WRITE:
+                self.add_writes(items, Cause(cause), since)
+            else:
+                self.add_checks(items)
 
     def take_writes(self, *, but_slices: bool = False) -> Mapping[Item, int]:
         """Add every key that is waiting to the current round, and return all of its keys, each with its `Cause`."""
@@ -134,32 +139,35 @@ class ChangeQueue:
             if self._in_doubt:
                 self._in_doubt.difference_update(self._writing)
         else:
-            self.add_entries([Entry(item, Stage.WRITE, cause) for item, cause in self._writing.items()], math.inf)
+            self.add_entries(_by_cause(self._writing), math.inf)
             self._to_write_since = self.written_until
         self._writing, self._writing_since = {}, math.inf
 
     def begin_checks(self, most: int) -> list[Item]:
         """Take the keys that are due. One that is to be written again is dropped, since that brings it back."""
         added_by = clock.now() - CHECK_AFTER_SECONDS
-        due = [item for item, _ in takewhile(lambda each: each[1] <= added_by, islice(self._to_check.items(), most))]
+        due = list(islice(self._to_check, bisect_right(list(islice(self._to_check.values(), most)), added_by)))
         for item in due:
             del self._to_check[item]
         if not self._to_check:
             self._to_check = {}  # a dict that has been emptied is still slow to iterate over
             self.has_checks.clear()
-        self._checking = [item for item in due if item not in self._to_write and item not in self._writing]
+        self._checking = list(filterfalse(self._writing.__contains__, filterfalse(self._to_write.__contains__, due)))
         return self._checking
 
     def end_checks(self, *, done: bool) -> None:
         if not done:
             self.add_checks(self._checking)
         elif self._in_doubt:
-            self._in_doubt.difference_update(item for item in self._checking if not self.has_changed_again(item))
+            self._in_doubt.difference_update(
+                filterfalse(self.changed_again(self._checking).__contains__, self._checking)
+            )
         self._checking = []
 
-    def has_changed_again(self, item: Item) -> bool:
-        """Whether a key that is being checked has come round again, so that this check says nothing."""
-        return item in self._to_write or item in self._writing or item in self._to_check
+    def changed_again(self, items: Sequence[ItemType]) -> set[ItemType]:
+        """Return those of the keys being checked that have come round again, so that this check says nothing."""
+        stages: list[Mapping[Item, float]] = [self._to_write, self._writing, self._to_check]
+        return set(chain.from_iterable(filter(stage.__contains__, items) for stage in stages if stage))
 
     def found_equal(self, keys: Iterable[bytes]) -> None:
         if self._failed_checks or self.unresolved:
@@ -178,18 +186,27 @@ class ChangeQueue:
     def retry_failures(self) -> None:
         self.add_writes([*self.rejected, *self.unresolved, *self.conflicts], Cause.DIFFERS)
 
-    def entries(self) -> Iterator[Entry]:
-        """Yield all that a later run needs in order to go on from here."""
-        for causes in (self._to_write, self._writing):
-            yield from map(Entry, causes, repeat(Stage.WRITE), causes.values())
-        yield from map(Entry, chain(self._to_check, self._checking), repeat(Stage.CHECK))
-        for item in chain(self.rejected, self.unresolved, self.conflicts):
-            yield Entry(item, Stage.WRITE, Cause.DIFFERS)
+    def entries(self) -> list[Entries]:
+        """Return all that a later run needs in order to go on from here."""
+        entries = [
+            *_by_cause(self._to_write),
+            *_by_cause(self._writing),
+            Entries([*self._to_check, *self._checking], Stage.CHECK),
+            Entries([*self.rejected, *self.unresolved, *self.conflicts], Stage.WRITE, Cause.DIFFERS),
+        ]
+        return [each for each in entries if each.items]
 
-    def take_waiting(self) -> tuple[list[Entry], float]:
+    def take_waiting(self) -> tuple[list[Entries], float]:
         """Remove the keys that are not being worked on. Returns them, and a time before which none had changed."""
-        entries = [Entry(item, Stage.WRITE, cause) for item, cause in self._to_write.items()]
-        entries += [Entry(item, Stage.CHECK) for item in self._to_check if item not in self._to_write]
+        checks = Entries(list(filterfalse(self._to_write.__contains__, self._to_check)), Stage.CHECK)
+        entries = [*_by_cause(self._to_write), checks]
         since, self._to_write, self._to_check, self._to_write_since = self._to_write_since, {}, {}, math.inf
         self._in_doubt.intersection_update(chain(self._writing, self._checking))
         return entries, since
+
+
+def _by_cause(writes: Mapping[Item, int]) -> Iterator[Entries]:
+    causes = set(writes.values())
+    for cause in causes:
+        items = list(writes) if len(causes) == 1 else [item for item, its in writes.items() if its == cause]
+        yield Entries(items, Stage.WRITE, cause)

@@ -1,6 +1,7 @@
 """What was written lately, so that a change which each replica reports at another moment is written only once."""
 
 import time
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ _READ_ERROR_SECONDS = 2
 
 
 def signatures(fingerprints: pa.Table) -> list[Signature]:
-    found: list[Signature] = fingerprints["hash"].to_pylist()
+    found: list[Signature] = fingerprints["hash"].to_numpy().tolist()
     timed = fingerprints.select(["hash", "expiries", "hidden_expiries"])
     rows = np.flatnonzero(timed["expiries"].is_valid().to_numpy() | timed["hidden_expiries"].is_valid().to_numpy())
     if len(rows):
@@ -44,7 +45,7 @@ class RecentWrites:
         if (age := time.monotonic() - self._begun_at) > _SECONDS or len(self._newer) > _MOST_KEYS:
             self._older, self._newer = self._newer if age < 2 * _SECONDS else {}, {}
             self._begun_at = time.monotonic()
-        return list(map(self._newer.get, keys, map(self._older.get, keys)))
+        return list(map(self._newer.get, keys, map(self._older.get, keys) if self._older else repeat(None)))
 
     def forget(self, keys: list[bytes]) -> None:
         """Call this before a write, which may fail half-way."""

@@ -60,11 +60,12 @@ class ReverseApplier:
     async def check(self, keys: list[bytes], receipt: Receipt) -> None:
         """Only `write` stores states and judges conflicts, because only it is sure to be alone with a key."""
         queue, work = self._queue, await self._merger.compare(self._chunk(keys), receipt)
+        changed = queue.changed_again(keys)
         unsettled = [
             key
             for key, merged in zip(keys, work.keys, strict=True)
             if (merged.edit or merged.failure or merged.decision.conflict)
-            and not (queue.has_changed_again(key) or key in queue.rejected or key in queue.conflicts)
+            and not (key in changed or key in queue.rejected or key in queue.conflicts)
         ]
         queue.add_writes(unsettled, Cause.CHANGED)
 

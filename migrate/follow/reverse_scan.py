@@ -8,7 +8,7 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from migrate.follow.follower import Follower
-from migrate.follow.queue import Entry, Stage
+from migrate.follow.queue import Entries, Stage
 from migrate.follow.scan import record_scan
 from migrate.follow.tables import BacklogFile, FollowedTable
 from migrate.state import parquet
@@ -48,5 +48,5 @@ def _queued(follower: Follower, table: FollowedTable, suspects: Iterable[pa.Tabl
     for rows in suspects:
         keys = list(zip(rows["static"].to_pylist(), rows["key"].to_pylist(), strict=True))
         for static in table.queues:
-            entries = (Entry(key, Stage.WRITE) for is_static, key in keys if is_static == static)
+            entries = [Entries([key for is_static, key in keys if is_static == static], Stage.WRITE)]
             yield from follower.store.add_to_backlog(table.name, static, entries, math.inf)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import compress
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from migrate import clock
 from migrate.cql.batch import TablePart
 from migrate.follow.follower import Follower
 from migrate.follow.key_index import KeyIndex
-from migrate.follow.queue import Cause, Entry, Stage
+from migrate.follow.queue import Cause, Entries, Stage
 from migrate.follow.tables import BacklogFile, FollowedTable
 from migrate.load.gate import PlannedChanges
 from migrate.state.counts import Count
@@ -119,13 +120,12 @@ def _queued(follower: Follower, table: FollowedTable, suspects: Iterator[pa.Tabl
             if plan.rekeyed:
                 with closing(KeyIndex(journal, table.name, static=static and not plan.lookup)) as index:
                     keys = _source_keys(index, TablePart(plan.source, static), own)
+            else:  # A row that a transform fails on has a stand-in key.
+                keys = [on_source or key for on_source, key in zip(own["source_key"].to_pylist(), keys, strict=True)]
             entries = [
-                Entry(key, Stage.WRITE, Cause.DIFFERS) if rewrite else Entry(key, Stage.CHECK)
-                for key, rewrite in zip(keys, rewrites, strict=True)
+                Entries(list(compress(keys, rewrites)), Stage.WRITE, Cause.DIFFERS),
+                Entries([key for key, rewrite in zip(keys, rewrites, strict=True) if not rewrite], Stage.CHECK),
             ]
-            if not plan.rekeyed:  # A row that a transform fails on has a stand-in key.
-                on_source = zip(entries, own["source_key"].to_pylist(), strict=True)
-                entries = [entry._replace(item=key) if key else entry for entry, key in on_source]
             yield from follower.store.add_to_backlog(table.name, static, entries, math.inf)
 
 

@@ -1,7 +1,7 @@
 """Reading changed keys on the source, and working out what the target should then hold."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ from migrate.load.unknown_expiry import require_ttl_choice
 from migrate.plan.table_plan import TablePlan
 from migrate.state.counts import Counts
 from migrate.state.fingerprints import fingerprints
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class SourceRows:
         counts.update(found.counts)
         require_ttl_choice(reader.side, found.counts)
         batch, origins, failed = await apply_plan(plan, reader, found.batch)
-        original_keys = [keys[place] for place in found.places.tolist()]
-        owners = [original_keys[row] for row in origins.tolist()]
+        original_keys = picked(keys, found.places)
+        owners = picked(original_keys, origins)
         merged: dict[bytes, str] = {}
         if self._index:
             on_target = packed(batch)
@@ -87,6 +89,11 @@ class SourceRows:
                 both = " and ".join(describe(self._part, owners[each]) for each in (other, row))
                 merged[owners[row]] = f"the transforms merge the source's rows {both}"
         return sorted(first.values()), merged
+
+
+def picked(items: list[T], rows: Ints) -> list[T]:
+    """Return the items at these positions. If that is all of them in order, it is the same list."""
+    return items if np.array_equal(rows, np.arange(len(items))) else [items[row] for row in rows.tolist()]
 
 
 def packed(batch: Batch) -> list[bytes]:

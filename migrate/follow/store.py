@@ -8,14 +8,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from migrate.feeds.api import Bound, Position, Slice
-from migrate.follow.queue import Entry, Stage
+from migrate.follow.queue import Entries, Item, Stage
 from migrate.follow.tables import BacklogFile, TableProgress
 from migrate.state import parquet
 from migrate.state.following import FollowStatus, save_follow_status
@@ -43,7 +43,7 @@ _SCHEMA = parquet.versioned(
     ],
 )
 
-QueueEntries = Mapping[tuple[str, bool], list[Entry]]  # by the table's name, and whether they are of its statics
+QueueEntries = Mapping[tuple[str, bool], list[Entries]]  # by the table's name, and whether they are of its statics
 
 
 @dataclass(frozen=True)
@@ -110,19 +110,23 @@ class FollowStore:
             BacklogFile(file.path, file.rows, since) for file in self.journal.files(Task(self._kind, table), _BACKLOG)
         ]
 
-    def add_to_backlog(self, table: str, static: bool, entries: Iterable[Entry], since: float) -> list[BacklogFile]:
-        task, rest, files = Task(self._kind, table), iter(entries), []
-        while some := list(islice(rest, _KEYS_PER_FILE)):
-            files.append(self._write(task, _BACKLOG, _as_tables({(table, static): some})))
+    def add_to_backlog(self, table: str, static: bool, entries: Iterable[Entries], since: float) -> list[BacklogFile]:
+        task, files = Task(self._kind, table), []
+        for each in entries:
+            for first in range(0, len(each.items), _KEYS_PER_FILE):
+                some = each._replace(items=each.items[first : first + _KEYS_PER_FILE])
+                files.append(self._write(task, _BACKLOG, _as_tables({(table, static): [some]})))
         self.journal.checkpoint({}, files)
         return [BacklogFile(file.path, file.rows, since) for file in files]
 
     def read(self, paths: Sequence[Path]) -> QueueEntries:
         found = defaultdict(list)
         for rows in parquet.read(paths, _SCHEMA):
-            for table, static, stage, cause, key, ends in zip(*rows.to_pydict().values(), strict=True):
-                item = Slice(key, *(Bound(tuple(end["values"]), end["inclusive"]) for end in ends)) if ends else key
-                found[table, static].append(Entry(item, Stage(stage), cause))
+            shared, items = [rows[name].to_numpy() for name in ("table", "static", "stage", "cause")], _items(rows)
+            starts = 1 + np.flatnonzero(np.any([column[1:] != column[:-1] for column in shared], axis=0))
+            for first, end in pairwise([0, *starts.tolist(), len(rows)]):
+                table, static, stage, cause = (column[first : first + 1].item() for column in shared)
+                found[table, static].append(Entries(items[first:end], Stage(stage), cause))
         return found
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -180,11 +184,20 @@ class FollowStore:
 def _as_tables(by_queue: QueueEntries) -> list[pa.Table]:
     tables = []
     for (name, static), entries in by_queue.items():
-        if entries:
-            items, stages, causes = zip(*entries, strict=True)
-            keys = [item if isinstance(item, bytes) else item.partition for item in items]
-            ends = [None if isinstance(item, bytes) else [item.start, item.end] for item in items]
-            same = [pa.repeat(each, len(keys)) for each in (name, static)]
-            numbers = [np.frombuffer(bytes(each), np.int8) for each in (stages, causes)]
+        for items, stage, cause in entries:
+            keys, ends = items, pa.nulls(len(items), _SCHEMA.field("slice").type)
+            if Slice in set(map(type, items)):
+                keys = [item if isinstance(item, bytes) else item.partition for item in items]
+                ends = [None if isinstance(item, bytes) else [item.start, item.end] for item in items]
+            same = [pa.repeat(each, len(items)) for each in (name, static)]
+            numbers = [np.full(len(items), each, np.int8) for each in (stage, cause)]
             tables.append(pa.table([*same, *numbers, keys, ends], schema=_SCHEMA))
     return tables
+
+
+def _items(rows: pa.Table) -> list[Item]:
+    items = rows["key"].to_numpy().tolist()
+    for at in np.flatnonzero(rows["slice"].is_valid().to_numpy()).tolist():
+        ends = rows["slice"][at].as_py()
+        items[at] = Slice(items[at], *(Bound(tuple(end["values"]), end["inclusive"]) for end in ends))
+    return list(items)

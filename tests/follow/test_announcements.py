@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from migrate import clock
 from migrate.config.playbook import load_playbook
 from migrate.follow.announcements import Announcer
-from migrate.follow.queue import ChangeQueue, Entry, Stage
+from migrate.follow.queue import ChangeQueue, Entries, Stage
 from migrate.follow.readiness import FollowProgress
 from migrate.follow.tables import FollowedTable, TableProgress
 from migrate.monitoring.events import EventStream
@@ -36,7 +36,7 @@ def test_a_table_is_not_ready_until_the_keys_from_a_scan_are_written_or_found_eq
         now = clock.now()
         return FollowProgress(now, [table.progress(now)], now, [], 0, 0, 0, backwards=False).status().ready
 
-    queue.add_stored([Entry(b"equal", Stage.CHECK), Entry(b"stale", Stage.CHECK)], math.inf)
+    queue.add_stored([Entries([b"equal", b"stale"], Stage.CHECK)], math.inf)
     assert not is_ready()
     queue.begin_checks(10)
     queue.found_different(b"stale", "a row")

@@ -38,7 +38,7 @@ class Model:
             return
         if done := not self.chance(fails):
             for key, (ours, theirs) in self.checking.items():
-                if self.queue.has_changed_again(key):
+                if self.queue.changed_again([key]):
                     continue
                 if ours == theirs:
                     self.queue.found_equal([key])
