@@ -35,6 +35,10 @@ class Baseline:
             WRITTEN.fold(self._journal, self._task)  # what `follow` has written since
         return self._journal.paths(self._task, kind, fetch=fetch)
 
+    def rows(self) -> int:
+        """Return the number of fingerprints, without the updates that `follow` has made since they were written."""
+        return sum(file.rows for file in self._journal.files(self._task, FINGERPRINTS))
+
     def has_dirty_keys(self) -> bool:
         return any(file.rows for file in self._journal.files(self._task, DIRTY))
 
@@ -71,6 +75,14 @@ class Baseline:
             join.register("changed", changed, suspects.SCHEMA)
             join.register("written", written)
             return join.write_fingerprints(f"{rest('start', 'changed')} UNION ALL BY NAME FROM written", self._task)
+
+    def add(self, engine: Engine, written: Sequence[Path]) -> None:
+        """Put these fingerprints in the baseline, in the place of any that have the same keys."""
+        with open_table_join(engine) as join:
+            join.register("start", self.paths(fetch=False))
+            join.register("written", written)
+            files = join.write_fingerprints(f"{rest('start', 'written')} UNION ALL BY NAME FROM written", self._task)
+        self.replace({FINGERPRINTS: files})
 
     def update_dirty_keys(self, engine: Engine, written: Sequence[Path]) -> None:
         """Take from a repair's fingerprints those of the dirty keys.

@@ -6,7 +6,7 @@ well. Rows that only the target has are taken to be the toolkit's own and are de
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from migrate import clock
 from migrate.load.gate import Gate, PlannedChanges
@@ -15,7 +15,7 @@ from migrate.state import parquet
 from migrate.state.counts import Count, Counts
 from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
 from migrate.state.units import OutputFile, Task
-from migrate.verify import suspects
+from migrate.verify import small_sets, suspects
 from migrate.verify.baseline import DIRTY, Baseline
 from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import Join, differing, ending_sooner, hidden_changes, listed, strays
@@ -50,13 +50,15 @@ class SyncPass:
                 {Count.READ: scanned[Count.READ], Count.TARGET_SCAN_BYTES: scanned[Count.TARGET_SCAN_BYTES]}
             )
             if name in permits:
-                baseline.replace({DIRTY: files})
-                dirty[name] = parquet.read(baseline.paths(DIRTY), suspects.SCHEMA)
+                if files or baseline.has_dirty_keys():
+                    baseline.replace({DIRTY: files})
+                    dirty[name] = parquet.read(baseline.paths(DIRTY), suspects.SCHEMA)
                 counts[name][Count.LEFT] = self._kept[name]
             else:
                 baseline.discard(DIRTY)
                 self.notes[name] = [self._gate.holds[name]]
                 counts[name][Count.LEFT] = sum(file.rows for file in files)
+        self._forget([SYNC], permits.keys() - dirty.keys())
         for task in self._passes.repair(SYNC, dirty, self._gate, permits):
             repaired = journal.tally(task).counts
             counts[task.table].update({what: count for what, count in repaired.items() if what != Count.READ})
@@ -82,15 +84,21 @@ class SyncPass:
         self._passes.scan("sync", jobs)
 
     def _forget_scans(self) -> None:
-        for pair in self._pairs:
-            for kind in (_SOURCE_SCAN, _TARGET_SCAN):
-                self._journal.clear(Task(kind, pair.name))
+        with self._journal.transaction():  # one wait for the disk; a scan that has lost its files is never read again
+            self._forget([_SOURCE_SCAN, _TARGET_SCAN], {pair.name for pair in self._pairs})
+
+    def _forget(self, kinds: Collection[str], names: Collection[str]) -> None:
+        for task in self._journal.tasks():
+            if task.kind in kinds and task.table in names:
+                self._journal.clear(task)
 
     def _compare(self, pair: TablePair) -> tuple[list[OutputFile], PlannedChanges]:
         """Write a table's suspects to files. Returns those files, and what a repair of them would change."""
         journal, name, rekeyed = self._journal, pair.name, "source" if pair.plan.rekeyed else None
         tally, baseline = journal.tally(Task(_SOURCE_SCAN, name)), Baseline(journal, name)
         scanned, keeping = tally.complete, False
+        if scanned and self._is_small_and_unchanged(name, baseline):
+            return [], PlannedChanges(deleting=True, whole=True)
         with open_table_join(self._engine) as join:
             join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False))
             join.register("baseline", baseline.paths(fetch=False))
@@ -119,6 +127,18 @@ class SyncPass:
             return files, PlannedChanges(
                 rows, inserts, overwrites, deletes, deleting=True, whole=scanned and not keeping
             )
+
+    def _is_small_and_unchanged(self, name: str, baseline: Baseline) -> bool:
+        scan = Task(_SOURCE_SCAN, name)
+        rows = sum(file.rows for file in self._journal.files(scan, FINGERPRINTS))
+        if (
+            rows > small_sets.MOST_ROWS
+            or name in self._doubtful
+            or baseline.has_dirty_keys()
+            or baseline.rows() != rows
+        ):
+            return False
+        return small_sets.are_alike(self._journal.paths(scan, FINGERPRINTS), baseline.paths())
 
     def _keeps_unknown_rows(self, pair: TablePair, join: Join) -> bool:
         """Whether the gate wants the rows kept that the target has, but neither the source nor the baseline."""
