@@ -13,6 +13,7 @@ from migrate.state.units import COPY, Task
 from migrate.verify import suspects
 from migrate.verify.baseline import Baseline
 from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
+from migrate.verify.fill import Fill
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Findings, Passes, comparable, steady_seconds
 from migrate.verify.task_kinds import LAST_SCAN, REPAIR
@@ -24,6 +25,12 @@ class Repair:
 
     def __init__(self, passes: Passes, options: VerifyOptions, gate: Gate) -> None:
         self._passes, self._journal, self._options, self._gate = passes, passes.journal, options, gate
+
+    def fill(self, tables: Sequence[TableInProgress]) -> list[TableInProgress]:
+        """Write the missing rows of the tables that lack many, before any is read by key. Returns those tables."""
+        if self._options.partial:
+            return []
+        return Fill(self._passes, self._gate, deleting=self._options.delete_extra).run(tables)
 
     def run(self, tables: Sequence[TableInProgress], findings: Mapping[str, Findings]) -> dict[str, Findings]:
         """Return each table's differences as they are afterwards, for which the repaired keys are read again."""
@@ -45,7 +52,7 @@ class Repair:
 
         keys = {name: parquet.read(paths, suspects.SCHEMA) for name, paths in key_files.items()}
         for task in self._passes.repair(REPAIR, keys, self._gate, permits):
-            admitted[task.table].check.repaired = self._journal.tally(task).counts
+            admitted[task.table].check.repaired.update(self._journal.tally(task).counts)
         for name, table in admitted.items():
             self._record(table, key_files[name])
         again = {name: suspects.unseen(findings[name].rows(), rewrite=False) for name in admitted}
@@ -55,6 +62,8 @@ class Repair:
         """Return what the repair would change, and note in the table's result whether its extra rows are kept."""
         check = table.check
         found = check.found = findings.counts()
+        found[MISSING] += table.filled[Count.INSERTED]
+        check.repaired.update(table.filled)
         whole, deleting = self._read_every_row(table), self._options.delete_extra
         if deleting and found[EXTRA] and (why := self._why_keep_extra(table, found[EXTRA])):
             check.notes.append(why)

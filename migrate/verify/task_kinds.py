@@ -4,6 +4,7 @@ from migrate.state.units import COPY
 
 SYNC = "sync"
 REPAIR = "repair"
+FILL = "fill"  # the part of a repair that writes missing rows from a scan
 FOLLOW = "follow"
 FOLLOW_REPAIR = "follow-repair"  # the writes of `follow` that a comparison has asked for, and not the feed
 LAST_SCAN = "verified-source"  # holds the files of a finished scan of the source, for a repair or a cut-over

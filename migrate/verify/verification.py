@@ -42,6 +42,8 @@ class Verification:
             keys = {table.name: last_differences(self._journal, table.name) for table in self._tables}
         else:
             self._scans.run(self._tables)
+            if self._repair and (filled := self._repair.fill(self._tables)):
+                self._scans.scan_target_again(filled)
             keys = {table.name: self._scans.suspects(table) for table in self._tables}
         findings = self._passes.settle({name: suspects.unseen(each) for name, each in keys.items()}, comparable)
         if self._repair:

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from migrate.config.choices import Mode
 from migrate.load.transfer import TablePair
-from migrate.state.counts import Count
+from migrate.state.counts import Count, Counts
 from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
 from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
@@ -21,7 +21,7 @@ from migrate.verify.passes import Passes, comparable
 from migrate.verify.row_states import SNAPSHOT
 from migrate.verify.table_check import TableCheck
 from migrate.verify.table_join import open_table_join
-from migrate.verify.task_kinds import LAST_SCAN
+from migrate.verify.task_kinds import FILL, LAST_SCAN
 
 SOURCE_SCAN, TARGET_SCAN = "verify-source", "verify-target"
 _RESUMABLE_SECONDS = 6 * 3600  # scans that have been idle for longer say too little about today
@@ -36,6 +36,7 @@ class TableInProgress:
     has_baseline: bool  # the journal knows what was last written, and so which hidden expiries the target was given
     compares_hidden: bool = False  # both scans have the same kinds of hidden expiry
     untraceable: bool = False  # the source cannot be asked reliably for a row that only the target has
+    filled: Counts = field(default_factory=Counts)  # what a `Fill` has written before the target's last scan
 
     @property
     def name(self) -> str:
@@ -67,6 +68,13 @@ class VerificationScans:
             self._resume_or_restart(table, source.known_hidden_expiries)
         self._passes.scan("verify", jobs, self._options.sample)
 
+    def scan_target_again(self, tables: Sequence[TableInProgress]) -> None:
+        jobs = {Task(TARGET_SCAN, table.name): self._jobs(table)[1] for table in tables}
+        for table, task in zip(tables, jobs, strict=True):
+            table.check.read_units += self._journal.tally(task).counts[Count.READ_UNITS]
+            self._journal.clear(task)
+        self._passes.scan("verify", jobs)
+
     def suspects(self, table: TableInProgress, *, unrecorded: bool = False) -> Iterator[pa.Table]:
         """Yield the keys whose fingerprints differ. After the last, complete scans are closed and cannot be resumed.
 
@@ -90,12 +98,15 @@ class VerificationScans:
             if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
                 queries.append(ending_sooner("source", "baseline"))
             if by_baseline or unrecorded or has_left_values:
-                join.register(
-                    "baseline", Baseline(journal, table.name).paths(fetch=False) if table.has_baseline else []
-                )
+                join.register("baseline", self._last_written(table))
             yield from join.suspects(*queries, rekeyed="source" if table.pair.plan.rekeyed else None)
         if source.complete and target.complete:
             self._close(table.name)
+
+    def _last_written(self, table: TableInProgress) -> list[Path]:
+        if table.has_baseline:
+            return Baseline(self._journal, table.name).paths(fetch=False)
+        return self._journal.paths(Task(FILL, table.name), FINGERPRINTS, fetch=False) if table.filled else []
 
     def _jobs(self, table: TableInProgress) -> tuple[FingerprintJob, FingerprintJob]:
         """Return the jobs for the source and the target.
@@ -148,15 +159,16 @@ class VerificationScans:
     def _forget(self, name: str) -> None:
         with self._journal.editing(name) as record:
             record.open_scans = None
-        for kind in (SOURCE_SCAN, TARGET_SCAN):
+        for kind in (SOURCE_SCAN, TARGET_SCAN, FILL):
             self._journal.clear(Task(kind, name))
 
 
 def _note_totals(table: TableInProgress, source: Tally, target: Tally) -> None:
     check = table.check
-    check.source_rows, check.target_rows = source.counts[Count.READ], target.counts[Count.READ]
+    check.source_rows = source.counts[Count.READ]
+    check.target_rows = max(target.counts[Count.READ] - table.filled[Count.INSERTED], 0)  # as before any repair
     check.ranges, check.ranges_read = source.units + target.units, source.units_done + target.units_done
-    check.read_units = source.counts[Count.READ_UNITS] + target.counts[Count.READ_UNITS]
+    check.read_units += source.counts[Count.READ_UNITS] + target.counts[Count.READ_UNITS]
     if source.counts[Count.KEY_CHANGED] and (source.counts[Count.TRANSFORM_FAILED] or not table.frozen):
         table.untraceable = True
     if unknown := max(source.counts[Count.UNKNOWN_EXPIRY], target.counts[Count.UNKNOWN_EXPIRY]):

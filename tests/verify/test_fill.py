@@ -1,0 +1,58 @@
+"""A repair writes the rows of a mostly missing table from a scan, and not by key."""
+
+import time
+
+import pytest
+
+from tests.support.trips import left, pick
+
+ROWS, KEPT = 3000, 300
+
+
+@pytest.fixture
+def service(trip, rehearse):
+    """A table that was copied to the rehearsal target, and has lost most of its rows there."""
+    trip.given("CREATE TABLE ks.t (k int, c int, s int STATIC, v int, m map<int, int>, PRIMARY KEY (k, c))")
+    insert = "INSERT INTO ks.t (k, c, s, v, m) VALUES (?, ?, 1, 1, {1: 1}) USING TTL 9000"
+    trip.fill(insert, [divmod(n, 10) for n in range(ROWS)])
+    service = rehearse()
+    trip.playbook(target=service.url)
+    trip.migrate()
+    trip.fill("DELETE FROM ks.t WHERE k = ?", [(k,) for k in range(KEPT // 10, ROWS // 10)], trip.backend)
+    return service
+
+
+@pytest.mark.parametrize("folder", ["migration", "elsewhere"])
+def test_missing_rows_cost_no_read_by_key(trip, service, folder):
+    since = time.time()
+    trip.given(
+        "UPDATE ks.t USING TTL 700 SET m[1] = 1 WHERE k = 99 AND c = 0; DELETE v FROM ks.t WHERE k = 0 AND c = 0"
+    )
+    trip.on(trip.backend, "INSERT INTO ks.t (k, c, v) VALUES (-1, 0, 1)")
+    before = service.stats()["read_units"]
+    repaired = trip("verify", "--repair", "--delete-extra", "--dir", folder)["t"]
+    # Another folder has no record of the maps' expiries in the rows that were there, and so writes those by key.
+    rewritten = KEPT if folder == "elsewhere" else 1
+    assert service.stats()["read_units"] - before < 0.2 * ROWS + 4 * rewritten
+    assert pick(repaired["found"], "missing", "extra", "different") == (ROWS - KEPT, 1, rewritten)
+    assert pick(repaired, "missing", "extra", "different", "target_rows") == (0, 0, 0, ROWS)
+    trip.assert_same("t")
+    assert trip.element_ttls("t", "m", "WHERE k = 99 AND c = 0") == [left(700, since)]
+    trip("verify", "--dir", folder)
+    trip.given("DELETE FROM ks.t WHERE k = 98 AND c = 0")
+    assert pick(trip("sync", "--once", "--dir", folder)["t"], "inserted", "updated", "deleted") == (0, 0, 1)
+
+
+def test_the_gate_judges_the_table_as_it_was_before_the_fill(trip, service):
+    trip.fill("INSERT INTO ks.t (k, c, v) VALUES (-1, ?, 1)", [(c,) for c in range(10)], trip.backend)
+    kept = trip("verify", "--repair", "--delete-extra", code=1)["t"]
+    assert pick(kept, "missing", "extra") == (0, 10) and "over 1% of the table" in kept["notes"][0]
+
+
+def test_a_table_that_the_gate_holds_back_is_not_filled(trip):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int)")
+    trip.fill("INSERT INTO ks.t (k, v) VALUES (?, 1)", [(k,) for k in range(1200)])
+    trip.backend.create_keyspace(f'"{trip.keyspace}"')
+    trip.on(trip.backend, "CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (0, 2)")
+    assert "nothing was written" in trip("verify", "--repair", code=1)["t"]["notes"][0]
+    assert trip.rows(trip.backend, "SELECT * FROM ks.t") == [(0, 2)]
