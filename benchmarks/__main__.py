@@ -12,7 +12,18 @@ from benchmarks.bench import Bench, hardware, note
 from benchmarks.clients import CLIENTS
 from benchmarks.plans import LIBRARIES, PLANS, TOOLS
 from benchmarks.report import Report
-from benchmarks.sections import capacity, commands, install, peers, replicas, transforms, units
+from benchmarks.sections import (
+    capacity,
+    commands,
+    expiries,
+    features,
+    install,
+    peers,
+    repairs,
+    replicas,
+    transforms,
+    units,
+)
 from migrate.rehearsal.local import NodeSpec, local_nodes
 
 # The most important come first, in case the time runs out.
@@ -25,6 +36,10 @@ _SECTIONS = {
         units.units,
         peers.shapes,
         replicas.replicas,
+        repairs.repair,
+        repairs.idle,
+        expiries.expiries,
+        features.features,
         transforms.transforms,
         commands.commands,
         peers.sizes,

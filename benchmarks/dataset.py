@@ -60,13 +60,13 @@ class Dataset:
             _write(cluster_info, (bound for table, rows in self._chunks() for bound in self._inserts(table, rows)))
         )
 
-    def change_one_in(self, count: int, cluster_info: ClusterInfo) -> None:
-        """Change one row in every `count`, by giving it the values of the row after it."""
+    def change_one_in(self, count: int, cluster_info: ClusterInfo, first: int = 0) -> None:
+        """Give the first row in every `count` the seeded values of the second, or with `first=1` the reverse."""
 
         def changes() -> Iterator[BoundStatements]:
             keys = self.shape.keys
             for table, rows in self._chunks():
-                pairs = list(zip(rows[::count], rows[1::count], strict=False))
+                pairs = list(zip(rows[first::count], rows[1 - first :: count], strict=False))
                 self._cells_hash -= sum(hash(old) for old, _ in pairs)
                 yield from self._inserts(table, [old[:keys] + other[keys:] for old, other in pairs])
 

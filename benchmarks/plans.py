@@ -34,6 +34,7 @@ class Plan:
     phase_seconds: float  # how long the throttling table keeps each capacity
     schema_tables: tuple[int, ...]
     replicated_rows: int  # on a source of three nodes
+    feature_rows: tuple[int, ...]  # of the table that goes through a whole migration
     sections: tuple[str, ...] = ()  # those that run if none is named; by default, all
 
 
@@ -67,6 +68,7 @@ DEFAULT = Plan(
     phase_seconds=30,
     schema_tables=(256, 2_560),
     replicated_rows=500_000,
+    feature_rows=(2_000, 400_000),
 )
 
 _BESIDE_THE_SCRIPT = {COPY: 3, VERIFY: 3, ACSYLLA: 3}
@@ -100,6 +102,7 @@ FULL = Plan(
     phase_seconds=60,
     schema_tables=(256, 2_560),
     replicated_rows=2_000_000,
+    feature_rows=(2_000, 2_000_000),
 )
 
 SMOKE = Plan(  # shows that everything runs; its figures mean nothing
@@ -116,6 +119,7 @@ SMOKE = Plan(  # shows that everything runs; its figures mean nothing
     phase_seconds=2,
     schema_tables=(32,),
     replicated_rows=2_000,
+    feature_rows=(2_000,),
 )
 
 PLANS = {"default": DEFAULT, "short": SHORT, "full": FULL, "smoke": SMOKE}

@@ -86,9 +86,14 @@ def _write_logs(folder: Path, pattern: bytes, repeats: int, rate: float) -> None
                 file.write(data)
 
 
-def _measure(*arguments: object, env: dict[str, str] | None = None) -> tuple[dict, float, float]:
-    """Return the command's JSON, its CPU-seconds and its peak memory in MB."""
-    command = [_COMMAND, *map(str, arguments), "--json"]
+def _measure(
+    step: str, log: Path, other: object, *, api: bool, env: dict[str, str] | None = None
+) -> tuple[dict, float, float]:
+    """Return the step's JSON, its CPU-seconds and its peak memory in MB. `other` is the schema or the target."""
+    words = ["--query-log", log, "--schema"] if step == "audit" else [log, "--target"]
+    command = [_COMMAND, step, *words, other, "--json"]
+    if api:
+        command = [sys.executable, "-m", "benchmarks.scripts.through_api", step, log, other]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | (env or {})) as process:
         output = json.loads(process.stdout.read())
         usage = os.wait4(process.pid, 0)[2]
@@ -116,6 +121,7 @@ def main() -> None:
     parser.add_argument("command", choices=["audit", "replay"])
     parser.add_argument("--gigabytes", type=float, default=1, help="the size of the log to audit")
     parser.add_argument("--literals", action="store_true", help="write the values into the statements")
+    parser.add_argument("--api", action="store_true", help="call the Python API instead of the command")
     parser.add_argument("--backend", help="a Cassandra node, for the rehearsal target's schema")
     parser.add_argument("--rate", type=int, default=10_000, help="requests a second in the log")
     parser.add_argument("--seconds", type=int, default=30, help="the length of the log to replay")
@@ -128,11 +134,11 @@ def main() -> None:
         size = sum(each.stat().st_size for each in folder.rglob("*.cq4"))
         if is_audit:
             (folder / "schema.cql").write_text(";\n".join(_DDL))
-            output, cpu, memory = _measure("audit", "--query-log", folder, "--schema", folder / "schema.cql")
+            output, cpu, memory = _measure("audit", folder, folder / "schema.cql", api=options.api)
             output = {key: output["traffic"][key] for key in ("requests", "refused", "unchecked", "unread")}
         else:
             with _rehearsal(options.backend) as ready:
-                output, cpu, memory = _measure("replay", folder, "--target", ready["target"], env=ready["env"])
+                output, cpu, memory = _measure("replay", folder, ready["target"], api=options.api, env=ready["env"])
             output.pop("statements")
     figures = {
         "gigabytes": size / 1e9,
