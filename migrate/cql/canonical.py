@@ -33,7 +33,7 @@ def row_hashes(hashes: Hashes) -> Hashes:
     """Combine each row's cell hashes into one. The result is always odd, so that 0 can mean that there is no row."""
     combined = np.zeros(len(hashes), np.uint64)
     for column in hashes.T:
-        combined = _mix(combined + column)
+        combined = mixed(combined + column)
     return combined | np.uint64(1)
 
 
@@ -60,10 +60,10 @@ def changed_by_binding(cells: Cells, type: CqlType) -> Bools:
 
 def _hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashes:
     if type.name == "boolean":
-        whole = _mix((cells.integers() != 0).astype(np.uint64) + np.uint64(1))
+        whole = mixed((cells.integers() != 0).astype(np.uint64) + np.uint64(1))
     elif type.name == "decimal":
         cells = Cells.of(map(_without_trailing_zeros, cells.tolist())) if ignores_scale else cells
-        whole = _mix(cells.head(4).hashes()) + _without_padding(cells.skip(4)).hashes()
+        whole = mixed(cells.head(4).hashes()) + _without_padding(cells.skip(4)).hashes()
     elif type.args and type.name != "vector" and cells.present.any():
         whole = _composite_hashes(cells, type, ignores_scale)
     else:
@@ -76,8 +76,8 @@ def _composite_hashes(cells: Cells, type: CqlType, ignores_scale: bool) -> Hashe
     members, counts = cells.members(type)
     each = positions(counts).astype(np.uint64) if type.name == "list" else np.zeros(len(members), np.uint64)
     for index, member in enumerate(type.args):
-        each = _mix(_mix(each) + _hashes(members[:, index], member, ignores_scale))
-    return _mix(sum_groups(each, counts) + counts.astype(np.uint64) + np.uint64(1))
+        each = mixed(mixed(each) + _hashes(members[:, index], member, ignores_scale))
+    return mixed(sum_groups(each, counts) + counts.astype(np.uint64) + np.uint64(1))
 
 
 def _shortest(cells: Cells, type: CqlType) -> Cells:
@@ -114,7 +114,7 @@ def _without_padding(cells: Cells) -> Cells:
     return cells.skip(padding)
 
 
-def _mix(values: Hashes) -> Hashes:
+def mixed(values: Hashes) -> Hashes:
     """Scramble 64-bit values with the finalizer of SplitMix64."""
     out = np.empty(len(values), np.uint64)
     kernels.mix(values, out)

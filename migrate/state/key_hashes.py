@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from migrate.cql.cells import Cells, offsets
-from migrate.cql.kernels import Ints
+from migrate.cql.kernels import Hashes, Ints
 
 _GATHERED_BYTES, _MOST_GATHERED_BYTES = 2**25, 2**26
 _PIECE_BYTES = 2**20
@@ -28,15 +28,20 @@ SLICE_BITS = Bits(56, 8)  # for the row groups of a sliced file, which is stored
 FIRST_SPILL_BITS, SECOND_SPILL_BITS = Bits(18, 18), Bits(0, 18)  # for the temporary files of a join
 
 
+def hashes_of(keys: pa.ChunkedArray) -> Hashes:
+    """Hash stored keys, as `Cells.hashes` does the packed keys of a batch."""
+    hashes = [np.empty(0, np.uint64)]
+    for chunk in filter(len, keys.cast(pa.binary()).chunks):
+        _, bounds_buffer, data = chunk.buffers()
+        bounds = np.frombuffer(bounds_buffer, np.int32, len(chunk) + 1, 4 * chunk.offset).astype(np.int64)
+        hashes.append(Cells(np.frombuffer(data, np.uint8), bounds[:-1], np.diff(bounds)).hashes())
+    return np.concatenate(hashes)
+
+
 def part_numbers(table: pa.Table, bits: Bits, parts: int) -> Ints:
     """Return the part that each row belongs to, from 0 to `parts` - 1."""
-    numbers = [np.empty(0, np.int64)]
-    for keys in filter(len, table["key"].cast(pa.binary()).chunks):
-        _, bounds_buffer, data = keys.buffers()
-        bounds = np.frombuffer(bounds_buffer, np.int32, len(keys) + 1, 4 * keys.offset).astype(np.int64)
-        hashes = Cells(np.frombuffer(data, np.uint8), bounds[:-1], np.diff(bounds)).hashes()
-        numbers.append(((hashes.view(np.int64) >> bits.lowest) & (2**bits.width - 1)) % parts)
-    return np.concatenate(numbers)
+    hashes = hashes_of(table["key"]).view(np.int64)
+    return np.asarray(((hashes >> bits.lowest) & (2**bits.width - 1)) % parts)
 
 
 def divided(tables: Iterable[pa.Table], bits: Bits, parts: int) -> Iterator[tuple[int, pa.Table]]:

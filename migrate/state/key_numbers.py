@@ -10,9 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
-import pyarrow as pa
 
-from migrate.cql.cells import Cells, positions
+from migrate.cql.cells import positions
 from migrate.cql.kernels import Hashes, Ints
 from migrate.state.files import disk_error
 
@@ -20,11 +19,6 @@ LARGEST_NUMBER = 2**32 - 1
 _NUMBER = np.uint64(LARGEST_NUMBER)
 
 Entries = Iterable[tuple[Hashes, Ints]]  # hashes of keys, and a number for each; a key may come several times
-
-
-def key_hashes(keys: pa.ChunkedArray) -> Hashes:
-    """Hash stored keys, as `Cells.hashes` does the packed keys of a batch."""
-    return Cells.of(keys.to_pylist()).hashes()
 
 
 class KeyNumbers:

@@ -75,6 +75,11 @@ def write_key_lists(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -
         return [KeyList(path, group) for group in range(file.num_row_groups)]
 
 
+def count_rows(path: Path, expected: pa.Schema) -> int:
+    with opened(path, expected) as file:
+        return int(file.metadata.num_rows)
+
+
 def read(paths: Iterable[Path], expected: pa.Schema, columns: list[str] | None = None) -> Iterator[pa.Table]:
     """Yield the files' rows in pieces. Columns that an earlier version of the format lacked are null."""
     wanted = pa.schema([expected.field(name) for name in columns or expected.names], expected.metadata)

@@ -35,10 +35,6 @@ class Baseline:
             WRITTEN.fold(self._journal, self._task)  # what `follow` has written since
         return self._journal.paths(self._task, kind, fetch=fetch)
 
-    def rows(self) -> int:
-        """Return the number of fingerprints, without the updates that `follow` has made since they were written."""
-        return sum(file.rows for file in self._journal.files(self._task, FINGERPRINTS))
-
     def has_dirty_keys(self) -> bool:
         return any(file.rows for file in self._journal.files(self._task, DIRTY))
 

@@ -18,7 +18,8 @@ from migrate.load.write.guarded_writer import Permit
 from migrate.state import fingerprints, parquet
 from migrate.state.counts import Count
 from migrate.state.fingerprints import FINGERPRINTS
-from migrate.state.key_numbers import Entries, KeyNumbers, key_hashes
+from migrate.state.key_hashes import hashes_of
+from migrate.state.key_numbers import Entries, KeyNumbers
 from migrate.state.units import Task
 from migrate.verify.baseline import Baseline
 from migrate.verify.fill_job import FillJob
@@ -85,7 +86,7 @@ class Fill:
         def keys_on_target() -> Entries:
             paths = journal.paths(Task(TARGET_SCAN, pair.name), FINGERPRINTS)
             for rows in parquet.read(paths, fingerprints.SCHEMA, ["key"]):
-                yield key_hashes(rows["key"]), np.zeros(len(rows), np.int64)
+                yield hashes_of(rows["key"]), np.zeros(len(rows), np.int64)
 
         journal.clear(task)
         journal.add_units(task, [unit.work for unit, _ in journal.units(Task(SOURCE_SCAN, pair.name))])

@@ -164,8 +164,7 @@ class Join:
                 yield pa.Table.from_batches([batch])
 
     def _count_rows(self, path: Path, schema: pa.Schema) -> int:
-        with parquet.opened(path, schema) as file:
-            return int(file.metadata.num_rows)
+        return parquet.count_rows(path, schema)
 
     def _used_by(self, query: str) -> dict[str, RowSet]:
         return {name: each for name, each in self._sets.items() if re.search(rf"\b{name}\b", query)}

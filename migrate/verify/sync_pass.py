@@ -15,8 +15,9 @@ from migrate.state import parquet
 from migrate.state.counts import Count, Counts
 from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
 from migrate.state.units import OutputFile, Task
-from migrate.verify import small_sets, suspects
+from migrate.verify import suspects
 from migrate.verify.baseline import DIRTY, Baseline
+from migrate.verify.equal_sets import are_alike
 from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import Join, differing, ending_sooner, hidden_changes, listed, strays
 from migrate.verify.passes import Passes
@@ -97,11 +98,16 @@ class SyncPass:
         journal, name, rekeyed = self._journal, pair.name, "source" if pair.plan.rekeyed else None
         tally, baseline = journal.tally(Task(_SOURCE_SCAN, name)), Baseline(journal, name)
         scanned, keeping = tally.complete, False
-        if scanned and self._is_small_and_unchanged(name, baseline):
+        source, written = (
+            journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False),
+            baseline.paths(fetch=False),
+        )
+        needs_join = not scanned or rekeyed or name in self._doubtful or baseline.has_dirty_keys()
+        if not needs_join and are_alike(source, written):
             return [], PlannedChanges(deleting=True, whole=True)
         with open_table_join(self._engine) as join:
-            join.register("source", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False))
-            join.register("baseline", baseline.paths(fetch=False))
+            join.register("source", source)
+            join.register("baseline", written)
             join.register("dirty", baseline.paths(DIRTY), suspects.SCHEMA)
             if name in self._doubtful:
                 join.register("target", journal.paths(Task(_TARGET_SCAN, name), FINGERPRINTS, fetch=False))
@@ -127,18 +133,6 @@ class SyncPass:
             return files, PlannedChanges(
                 rows, inserts, overwrites, deletes, deleting=True, whole=scanned and not keeping
             )
-
-    def _is_small_and_unchanged(self, name: str, baseline: Baseline) -> bool:
-        scan = Task(_SOURCE_SCAN, name)
-        rows = sum(file.rows for file in self._journal.files(scan, FINGERPRINTS))
-        if (
-            rows > small_sets.MOST_ROWS
-            or name in self._doubtful
-            or baseline.has_dirty_keys()
-            or baseline.rows() != rows
-        ):
-            return False
-        return small_sets.are_alike(self._journal.paths(scan, FINGERPRINTS), baseline.paths())
 
     def _keeps_unknown_rows(self, pair: TablePair, join: Join) -> bool:
         """Whether the gate wants the rows kept that the target has, but neither the source nor the baseline."""

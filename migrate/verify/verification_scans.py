@@ -14,6 +14,7 @@ from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries
 from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
 from migrate.verify.baseline import Baseline
+from migrate.verify.equal_sets import are_alike
 from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import differing, ending_sooner, hidden_changes, strays
 from migrate.verify.options import VerifyOptions
@@ -83,23 +84,28 @@ class VerificationScans:
         journal, source_task, target_task = self._journal, Task(SOURCE_SCAN, table.name), Task(TARGET_SCAN, table.name)
         source, target = journal.tally(source_task), journal.tally(target_task)
         _note_totals(table, source, target)
-        with open_table_join(self._passes.transfer.engine) as join:
-            join.register("source", journal.paths(source_task, FINGERPRINTS, fetch=False))
-            join.register("target", journal.paths(target_task, FINGERPRINTS, fetch=False))
-            hidden = table.compares_hidden
-            queries = [differing("source", "target", hidden=hidden, missing=target.complete, extra=source.complete)]
-            # Expiries that the target cannot show are compared with those that were last written. A row that has no
-            # such record is a suspect when a frozen table is cut over or repaired, since its expiry is unproven.
-            strict = table.frozen and self._keeps_source_scan
-            if by_baseline := not hidden and (table.has_baseline or strict):
-                queries.append(hidden_changes("source", "baseline", same_values=not strict))
-            if unrecorded:
-                queries.append(strays("source", "baseline"))
-            if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
-                queries.append(ending_sooner("source", "baseline"))
-            if by_baseline or unrecorded or has_left_values:
-                join.register("baseline", self._last_written(table))
-            yield from join.suspects(*queries, rekeyed="source" if table.pair.plan.rekeyed else None)
+        hidden, rekeyed = table.compares_hidden, table.pair.plan.rekeyed
+        sets = {
+            "source": journal.paths(source_task, FINGERPRINTS, fetch=False),
+            "target": journal.paths(target_task, FINGERPRINTS, fetch=False),
+        }
+        queries = [differing("source", "target", hidden=hidden, missing=target.complete, extra=source.complete)]
+        # Expiries that the target cannot show are compared with those that were last written. A row that has no
+        # such record is a suspect when a frozen table is cut over or repaired, since its expiry is unproven.
+        strict = table.frozen and self._keeps_source_scan
+        if by_baseline := not hidden and (table.has_baseline or strict):
+            queries.append(hidden_changes("source", "baseline", same_values=not strict))
+        if unrecorded:
+            queries.append(strays("source", "baseline"))
+        if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
+            queries.append(ending_sooner("source", "baseline"))
+        if by_baseline or unrecorded or has_left_values:
+            sets["baseline"] = self._last_written(table)
+        if rekeyed or not are_alike(*sets.values()):
+            with open_table_join(self._passes.transfer.engine) as join:
+                for name, paths in sets.items():
+                    join.register(name, paths)
+                yield from join.suspects(*queries, rekeyed="source" if rekeyed else None)
         if source.complete and target.complete:
             self._close(table.name)
 

@@ -1,4 +1,4 @@
-"""A pass of `sync` that finds nothing to do costs a small table no join and no file."""
+"""A pass of `sync` that finds nothing to do costs a table no join and no file."""
 
 import duckdb
 
