@@ -17,6 +17,7 @@ from migrate.cql.types import CqlType
 
 _MAY_BE_EMPTY = frozenset({"text", "ascii", "blob"})
 _PLAIN_NUMBERS = frozenset({"float", "double", "int", "bigint"})
+_ENCODED_IN_WAYS = frozenset({"boolean", "decimal", "varint", "inet"})  # more than one for the same value
 _LONGEST_TRIMMED_DECIMAL = 1_024  # bytes; trimming takes quadratic time
 _MAPPED_IPV4 = 0xFFFF  # after eight zero bytes
 
@@ -35,6 +36,13 @@ def row_hashes(hashes: Hashes) -> Hashes:
     for column in hashes.T:
         combined = mixed(combined + column)
     return combined | np.uint64(1)
+
+
+def are_equal(column: Column, one: bytes | None, other: bytes | None) -> bool:
+    """Whether two cells have the same value, even if their bytes are encoded differently."""
+    if one == other or one is None or other is None or not (column.type.args or column.type.name in _ENCODED_IN_WAYS):
+        return one == other
+    return len(set(_hashes(Cells.of([one, other]), column.type, column.ignores_scale).tolist())) == 1
 
 
 def changed_by_binding(cells: Cells, type: CqlType) -> Bools:

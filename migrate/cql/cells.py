@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,7 +44,7 @@ class Cells:
 
     @classmethod
     def of_rows(cls, rows: Iterable[Sequence[bytes | None]], width: int) -> Cells:
-        return cls.of(value for row in rows for value in row).reshape(width)
+        return cls.of(chain.from_iterable(rows)).reshape(width)
 
     @classmethod
     def unpack(cls, buffer: bytes | memoryview, rows: int, width: int) -> Cells:
@@ -85,10 +86,15 @@ class Cells:
     def row(self, row: int) -> tuple[bytes | None, ...]:
         return tuple(self[row].tolist())
 
+    def rows(self) -> list[tuple[bytes | None, ...]]:
+        """Return every row of a grid, far sooner than `row` would one by one."""
+        columns = [self[:, at].tolist() for at in range(self.starts.shape[1])]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(self)
+
     def tolist(self) -> list[bytes | None]:
         view = memoryview(self.data)  # type: ignore[arg-type, unused-ignore]
         spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
-        return [None if length < 0 else bytes(view[start : start + length]) for start, length in spans]
+        return [None if length < 0 else view[start : start + length].tobytes() for start, length in spans]
 
     def skip(self, count: int | Ints) -> Cells:
         """Each cell without its first `count` bytes."""

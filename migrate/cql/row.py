@@ -1,4 +1,4 @@
-"""One row taken out of a `Batch`, for the rare cases that are handled a row at a time. Its values are still bytes."""
+"""Rows taken out of a `Batch`, for the work that is done a row at a time. Their values are still bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,9 +26,11 @@ class RawRow:
         self.values[column], self.expiries[column] = other.values[column], other.expiries[column]
 
 
-def row_of(batch: Batch, at: int) -> RawRow:
-    expiries = [batch.element_expiries(at, column).tolist() for column in range(len(batch.part.values))]
-    return RawRow(batch.keys.row(at), list(batch.values.row(at)), expiries, int(batch.row_expiries[at]))
+def rows_of(batch: Batch) -> list[RawRow]:
+    expiries = batch.expiries[:, :, None].tolist()
+    for row, column in np.argwhere(batch.expiries < 0).tolist():
+        expiries[row][column] = batch.element_expiries(row, column).tolist()
+    return list(map(RawRow, batch.keys.rows(), map(list, batch.values.rows()), expiries, batch.row_expiries.tolist()))
 
 
 def empty_row(part: TablePart, key: tuple[bytes | None, ...]) -> RawRow:
@@ -38,7 +40,7 @@ def empty_row(part: TablePart, key: tuple[bytes | None, ...]) -> RawRow:
 def without_values(batch: Batch) -> Batch:
     """Return rows with the same keys, and nulls."""
     part = batch.part
-    return batch_of(part, [empty_row(part, batch.keys.row(row)) for row in range(len(batch))], batch.read_at)
+    return batch_of(part, [empty_row(part, key) for key in batch.keys.rows()], batch.read_at)
 
 
 def batch_of(part: TablePart, rows: Sequence[RawRow], read_at: float) -> Batch:
@@ -50,9 +52,13 @@ def batch_of(part: TablePart, rows: Sequence[RawRow], read_at: float) -> Batch:
         np.full(len(rows), not part.static),
         read_at,
     )
+    permanent = [[NEVER]] * len(part.values)
     for at, row in enumerate(rows):
-        for column, expiries in enumerate(row.expiries):
+        for column, expiries in enumerate(row.expiries if row.expiries != permanent else ()):
             if row.values[column] is not None and expiries != [NEVER]:
-                batch.set_element_expiries(at, column, np.array(expiries))
+                if len(expiries) == 1:
+                    batch.expiries[at, column] = expiries[0]
+                else:
+                    batch.set_element_expiries(at, column, np.array(expiries))
     np.maximum(batch.row_expiries, batch.last_cell_expiries(), out=batch.row_expiries)
     return batch

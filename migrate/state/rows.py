@@ -1,6 +1,7 @@
 """The Parquet format for whole rows that were rejected, deleted or overwritten, each stored with the reason."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -54,18 +55,17 @@ def failed_rows(source: Batch, reasons: Mapping[int, str]) -> pa.Table:
 def saved_rows(batch: Batch, reasons: list[str], on_target: Batch) -> pa.Table:
     """Return an entry for each row of `batch`. `on_target` has the same rows in the target's form, for their hashes."""
     part = batch.part
-    rows = range(len(batch))
     columns = [
         reasons,
-        [part.describe(batch.keys.row(row)) for row in rows],
+        list(map(part.describe, batch.keys.rows())),
         [part.static] * len(batch),
         binary_column(batch.keys.pack()),
-        [_cells(batch, row) for row in rows],
-        [_expiries(batch, row) for row in rows],
+        _cells(batch),
+        _expiries(batch),
         pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
         [batch.read_at] * len(batch),
         value_hashes(on_target),
-        [_objects(batch, row) for row in rows],
+        [_objects(batch, row) for row in range(len(batch))],
         [None] * len(batch),
         [False] * len(batch),
     ]
@@ -77,15 +77,18 @@ def with_more_columns(saved: pa.Table, part: TablePart, wider: Batch, places: In
     known, columns = {column.name for column in part.columns}, {}
     for name, read in (("cells", _cells), ("expiries", _expiries)):
         columns[name] = entries = saved[name].to_pylist()
-        for row, place in enumerate(places.tolist()):
-            entries[place] += [each for each in read(wider, row) if each[0] not in known]
+        for place, pairs in zip(places.tolist(), read(wider), strict=True):
+            entries[place] += [each for each in pairs if each[0] not in known]
     return _with(saved, **columns)
 
 
 def overwritten_rows(before: Batch, after: Batch, chosen: Bools) -> pa.Table:
     """Return entries for the rows of `before`, which are about to get the `chosen` values of `after`."""
     names, hashes = [column.name for column in after.part.values], after.cell_hashes() * after.values.present
-    written = [[(names[at], int(hashes[row, at])) for at in np.flatnonzero(chosen[row])] for row in range(len(after))]
+    written = [
+        list(compress(zip(names, row, strict=True), picked))
+        for row, picked in zip(hashes.tolist(), chosen.tolist(), strict=True)
+    ]
     return _with(saved_rows(before, ["it was overwritten"] * len(before), before), written=written)
 
 
@@ -121,14 +124,14 @@ def _objects(batch: Batch, row: int) -> list[tuple[bytes, bytes | None]]:
     return [(value, batch.objects[value]) for value in set(values) if value is not None and value in batch.objects]
 
 
-def _cells(batch: Batch, row: int) -> list[tuple[str, bytes]]:
-    pairs = zip(batch.part.columns, batch.cells.row(row), strict=True)
-    return [(column.name, value) for column, value in pairs if value is not None]
+def _cells(batch: Batch) -> list[list[tuple[str, Any]]]:
+    names = [column.name for column in batch.part.columns]
+    return [[pair for pair in zip(names, row, strict=True) if pair[1] is not None] for row in batch.cells.rows()]
 
 
-def _expiries(batch: Batch, row: int) -> list[tuple[str, list[int | None]]]:
-    return [
-        (column.name, [None if expiry == NEVER else expiry for expiry in batch.element_expiries(row, index).tolist()])
-        for index, column in enumerate(batch.part.values)
-        if batch.expiries[row, index] != NEVER
-    ]
+def _expiries(batch: Batch) -> list[list[tuple[str, Any]]]:
+    found: list[list[tuple[str, Any]]] = [[] for _ in range(len(batch))]
+    for row, index in np.argwhere(batch.expiries != NEVER).tolist():
+        expiries = [None if each == NEVER else each for each in batch.element_expiries(row, index).tolist()]
+        found[row].append((batch.part.values[index].name, expiries))
+    return found

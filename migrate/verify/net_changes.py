@@ -15,6 +15,10 @@ from migrate.verify.join import open_join
 Entry = dict[str, Any]  # in the format of `rows.SCHEMA`
 
 _ROWS_AT_ONCE = 5_000
+# Nearly every row is saved only once, and its entry then needs no combining.
+_SAVED = """
+    FROM saved SEMI JOIN (SELECT static, key FROM saved GROUP BY ALL HAVING count(*) {times}) USING (static, key)
+    WHERE {where} ORDER BY static DESC, key, read_at"""
 
 
 def net_changes(journal: Journal, task: Task, kind: str) -> Iterator[pa.Table]:
@@ -23,7 +27,8 @@ def net_changes(journal: Journal, task: Task, kind: str) -> Iterator[pa.Table]:
     with open_join(journal.folder) as join:
         paths = [path for each in (DELETED, OVERWRITTEN) for path in journal.kept_files(task, each)]
         join.register("saved", paths, rows.SCHEMA)
-        tables = join.rows("FROM saved ORDER BY static DESC, key, read_at")
+        yield from join.rows(_SAVED.format(times="= 1", where=f"(written IS NULL) = {kind == DELETED}"))
+        tables = join.rows(_SAVED.format(times="> 1", where="true"))
         by_row = groupby((each for table in tables for each in table.to_pylist()), lambda e: (e["static"], e["key"]))
         changes = filter(None, (net_change(entries) for _, entries in by_row))
         wanted = (each for each in changes if (each["written"] is None) == (kind == DELETED))

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from migrate.cql.batch import NEVER, TablePart
-from migrate.cql.canonical import cell_hashes
-from migrate.cql.cells import Cells, elements_of
+from migrate.cql.canonical import are_equal
+from migrate.cql.cells import elements_of
 from migrate.cql.row import RawRow, empty_row
 from migrate.verify.compare import TOLERANCE_SECONDS
 
@@ -57,7 +57,7 @@ def edit_of(
         if not part.static and all(at in copied for at in held):
             return Edit(original, deletes=True)
         copy = empty_row(part, original.key)  # cells that were never copied stay, and so does their row
-    row = replace(original, values=list(original.values), expiries=list(original.expiries))
+    row = RawRow(original.key, list(original.values), list(original.expiries), original.row_expiry)
     columns, guesses = set(), False
     for at in changed:
         same = same_value(part, at, original, copy)
@@ -85,6 +85,8 @@ def _ends_sooner(original: RawRow, row: RawRow, written: Collection[int]) -> boo
     The original's key must then end with them, or it would stay behind as a row of nulls. Keyspaces cannot tell such
     an INSERT from an UPDATE, so only a key that outlived its cells already is taken to be meant to stay.
     """
+    if all(min(row.expiries[at]) == NEVER for at in written):
+        return False
     before, after = (
         {at: max(each.expiries[at]) for at, value in enumerate(each.values) if value is not None}
         for each in (original, row)
@@ -107,9 +109,4 @@ def _keep_element_expiries(part: TablePart, at: int, original: RawRow, row: RawR
 
 
 def same_value(part: TablePart, at: int, one: RawRow, other: RawRow) -> bool:
-    """Whether two rows have the same value in one column, even if its bytes are encoded differently."""
-    values = one.values[at], other.values[at]
-    if values[0] == values[1] or None in values:
-        return values[0] == values[1]
-    hashes = cell_hashes([part.values[at]], Cells.of_rows([(value,) for value in values], 1))
-    return bool(hashes[0, 0] == hashes[1, 0])
+    return are_equal(part.values[at], one.values[at], other.values[at])

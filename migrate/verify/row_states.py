@@ -46,7 +46,7 @@ STATE = [
 SCHEMA = versioned("snapshot", 1, [("static", pa.bool_()), ("key", pa.binary()), ("source_key", pa.binary()), *STATE])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RowState:
     """The hashes and expiries of one row at one moment. `cells` is None if only the hash of the whole row is known."""
 
@@ -69,18 +69,18 @@ class RowState:
     def stored(cls, part: TablePart, entry: Mapping[str, Any]) -> RowState:
         if not entry["hash"]:
             return cls.absent(part)
-        counts = {"cell_hashes": len(part.values), "expiries": sum(not each.type.is_multi_cell for each in part.values)}
-        if any(entry[name] and len(entry[name]) != count for name, count in counts.items()):
+        cells, readable = entry["cell_hashes"], entry["expiries"]
+        if (cells and len(cells) != len(part.values)) or (
+            readable and len(readable) != sum(not each.type.is_multi_cell for each in part.values)
+        ):
             # It was stored when the table had other columns, so nothing is known of its cells.
             return cls(entry["hash"], entry["row_expiry"] or NEVER, None, [None] * len(part.values))
-        known = iter(entry["expiries"] or [NEVER] * len(part.values))
+        known = iter(readable or [NEVER] * len(part.values))
         expiries = entry["cell_expiries"] or [None if each.type.is_multi_cell else next(known) for each in part.values]
-        return cls(
-            entry["hash"], entry["row_expiry"] or NEVER, entry["cell_hashes"], expiries, _grouped(entry["elements"])
-        )
+        return cls(entry["hash"], entry["row_expiry"] or NEVER, cells, expiries, _grouped(entry["elements"]))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RowChange:
     """What somebody has done to a row. `columns` is None if the row has changed, but it is unknown where."""
 
@@ -107,7 +107,7 @@ def change(part: TablePart, before: RowState, after: RowState, timed: Sequence[b
     )
     if before.cells is None:
         return RowChange(None if after.exists or deleted else frozenset(), added, deleted)
-    columns = (at for at in range(len(part.values)) if _cell_changed(part, at, before, after, timed[at], now))
+    columns = [at for at in range(len(part.values)) if _cell_changed(part, at, before, after, timed[at], now)]
     return RowChange(frozenset(columns), added, deleted)
 
 
@@ -128,8 +128,13 @@ def _cell_changed(part: TablePart, at: int, before: RowState, after: RowState, t
 
 def states_of(batch: Batch) -> list[RowState]:
     """Return the state of each row of a batch that has just been read."""
-    entries = snapshot(batch, None, np.ones(len(batch), bool)).select([name for name, _ in STATE]).to_pylist()
-    return [replace(RowState.stored(batch.part, each), value=batch.values.row(row)) for row, each in enumerate(entries)]
+    hashes = batch.cell_hashes()
+    columns = row_hashes(hashes), batch.row_expiries, hashes * batch.values.present, batch.last_expiries()
+    found = zip(*(each.tolist() for each in columns), _elements(batch), batch.values.rows(), strict=True)
+    return [
+        RowState(hash, row_expiry or NEVER, cells, expiries, _grouped(elements), value)
+        for hash, row_expiry, cells, expiries, elements, value in found
+    ]
 
 
 def snapshot(
@@ -146,14 +151,6 @@ def snapshot(
     def lists(grid: np.ndarray) -> pa.Array:
         return pa.ListArray.from_arrays(bounds, pa.array(grid[by_cell].ravel()), mask=missing)
 
-    elements: list[list[list[int]] | None] = [None] * count
-    for row, at in np.argwhere(batch.expiries < 0).tolist():
-        pairs = zip(
-            _element_hashes(batch.part, at, batch.values.value(row, at)),
-            batch.element_expiries(row, at).tolist(),
-            strict=True,
-        )
-        elements[row] = [*(elements[row] or ()), *([at, each, expiry] for each, expiry in pairs)]
     columns = {
         "static": np.full(count, batch.part.static),
         "key": binary_column(batch.keys.pack()),
@@ -163,7 +160,7 @@ def snapshot(
         "row_expiry": pa.array(batch.row_expiries, mask=batch.row_expiries == NEVER),
         "cell_hashes": lists(hashes * batch.values.present),
         "cell_expiries": lists(batch.last_expiries()),
-        "elements": elements if batch.mixed_expiries else None,
+        "elements": _elements(batch) if batch.mixed_expiries else None,
     }
     found = [pa.nulls(count, each.type) if columns.get(each.name) is None else columns[each.name] for each in SCHEMA]
     return pa.table(found, schema=SCHEMA)
@@ -190,6 +187,19 @@ def entries(static: bool, states: Iterable[tuple[bytes, bytes | None, SeenOn, Ro
         for key, source_key, seen, state in states
     ]
     return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def _elements(batch: Batch) -> list[list[list[int]] | None]:
+    """Return each row's `elements`, as they are stored."""
+    elements: list[list[list[int]] | None] = [None] * len(batch)
+    for row, at in np.argwhere(batch.expiries < 0).tolist():
+        pairs = zip(
+            _element_hashes(batch.part, at, batch.values.value(row, at)),
+            batch.element_expiries(row, at).tolist(),
+            strict=True,
+        )
+        elements[row] = [*(elements[row] or ()), *([at, each, expiry] for each, expiry in pairs)]
+    return elements
 
 
 def _element_hashes(part: TablePart, at: int, value: bytes | None) -> list[int]:

@@ -98,10 +98,8 @@ class SyncPass:
         journal, name, rekeyed = self._journal, pair.name, "source" if pair.plan.rekeyed else None
         tally, baseline = journal.tally(Task(_SOURCE_SCAN, name)), Baseline(journal, name)
         scanned, keeping = tally.complete, False
-        source, written = (
-            journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False),
-            baseline.paths(fetch=False),
-        )
+        source = journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False)
+        written = baseline.paths(fetch=False)
         needs_join = not scanned or rekeyed or name in self._doubtful or baseline.has_dirty_keys()
         if not needs_join and are_alike(source, written):
             return [], PlannedChanges(deleting=True, whole=True)

@@ -11,7 +11,7 @@ import numpy as np
 from migrate import clock
 from migrate.cql.batch import Batch, TablePart
 from migrate.cql.kernels import Bools
-from migrate.cql.row import RawRow, batch_of, empty_row, row_of
+from migrate.cql.row import RawRow, batch_of, empty_row, rows_of
 from migrate.engines.api import Worker
 from migrate.errors import InputError
 from migrate.load.read.by_key import KeyChunk, KeyReader
@@ -56,12 +56,12 @@ class _Undoer:
         found, receipt = await self._lookup.find(chunk.static, chunk.keys), Receipt(chunk.cursor)
         existing, part = found.batch, found.batch.part
         rows = {place: row for row, place in enumerate(found.places.tolist())}
-        hashes = (existing.cell_hashes() * existing.values.present).tolist()
+        held, hashes = rows_of(existing), (existing.cell_hashes() * existing.values.present).tolist()
         edits: dict[bytes, tuple[Edit, int]] = {}  # a row that was saved twice is put back once
         objects: dict[bytes, bytes | None] = {}
         for place, entry in enumerate(chunk.entries.to_pylist()):
             row = rows.get(place, -1)
-            now = (row_of(existing, row), hashes[row]) if row >= 0 else (None, [0] * len(part.values))
+            now = (held[row], hashes[row]) if row >= 0 else (None, [0] * len(part.values))
             edit, changed_since = _edit_to_undo(part, entry, *now)
             if changed_since:
                 receipt.counts[Count.CHANGED_SINCE] += 1

@@ -7,7 +7,7 @@ import numpy as np
 from migrate.cql.batch import NEVER, TablePart
 from migrate.cql.catalog import parse_schema
 from migrate.cql.cells import Cells
-from migrate.cql.row import RawRow, batch_of, row_of
+from migrate.cql.row import RawRow, batch_of, rows_of
 
 
 def table(columns):
@@ -31,7 +31,7 @@ def one_row(row_expiry=NEVER):
 def test_a_renamed_column_keeps_its_expiry_and_a_new_one_expires_with_its_row():
     wider = table("s set<int>, b text, fresh text, unset text")
     batch = one_row(500).project(wider, {"fresh": Cells.of([b"x"])}, lambda name: "a" if name == "b" else name)
-    row = row_of(batch, 0)
+    row = rows_of(batch)[0]
     assert row.values == [int_set(1, 2, 3), b"a", b"x", None]
     assert row.expiries == [[200, 300, 400], [100], [500], [NEVER]]
 
@@ -39,17 +39,17 @@ def test_a_renamed_column_keeps_its_expiry_and_a_new_one_expires_with_its_row():
 def test_elements_that_remain_keep_their_expiries_and_a_new_one_gets_the_latest():
     original = one_row()
     changed = original.project(TABLE, {"s": Cells.of([int_set(2, 9)])})
-    assert row_of(changed, 0).expiries == [[100], [300, 400]]
-    assert row_of(original, 0).expiries == [[100], [200, 300, 400]]
+    assert rows_of(changed)[0].expiries == [[100], [300, 400]]
+    assert rows_of(original)[0].expiries == [[100], [200, 300, 400]]
 
 
 def test_a_collection_that_becomes_empty_is_null():
-    row = row_of(one_row().project(TABLE, {"s": Cells.of([int_set()])}), 0)
+    row = rows_of(one_row().project(TABLE, {"s": Cells.of([int_set()])}))[0]
     assert (row.values[1], row.expiries[1]) == (None, [NEVER])
 
 
 def test_a_cap_shortens_only_what_would_outlive_it():
-    row = row_of(one_row().with_expiries_capped_at(np.array([250])), 0)
+    row = rows_of(one_row().with_expiries_capped_at(np.array([250])))[0]
     assert (row.expiries, row.row_expiry) == ([[100], [200, 250, 250]], 250)
 
 

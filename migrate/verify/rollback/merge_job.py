@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
 from migrate import clock
 from migrate.cql.batch import Batch, TablePart
-from migrate.cql.row import RawRow, batch_of, row_of
+from migrate.cql.row import batch_of, rows_of
 from migrate.engines.api import Worker
 from migrate.errors import InputError
 from migrate.load.read.by_key import FoundRows, KeyChunk, KeyReader
@@ -184,9 +185,7 @@ class Merger:
         if job.target.buckets and len(batch):
             batch = await job.target.buckets.fetch(batch, keep=True)
         restored, origins, failures = self._reversed.apply(batch)
-        rows: dict[int, RawRow] = {
-            present[origin].place: row_of(restored, row) for row, origin in enumerate(origins.tolist())
-        }
+        rows = {present[origin].place: row for row, origin in zip(rows_of(restored), origins.tolist(), strict=True)}
         for origin, why in failures.items():
             present[origin].failure = why
         if work.chunk.static and not self._reversed.target.statics:
@@ -195,16 +194,17 @@ class Merger:
         part, target_part = originals.part, work.on_target.batch.part
         hidden = [not job.target.knows_expiry_of(column.name) for column in target_part.values]
         unknown = changed_on_source(job.plan, target_part, part, np.flatnonzero(hidden).tolist(), strict=True)
+        on_source, original_rows = cache(partial(changed_on_source, job.plan, target_part, part)), rows_of(originals)
         for key in (key for key in changed if not key.failure):
             change = key.decision.change
             assert change and change.columns is not None
-            had = [at for at, cell in enumerate(key.decision.cells_before) if cell]
+            had = tuple(at for at, cell in enumerate(key.decision.cells_before) if cell)
             key.edit = edit_of(
                 part,
-                None if key.original_row is None else row_of(originals, key.original_row),
+                None if key.original_row is None else original_rows[key.original_row],
                 rows.get(key.place),
-                changed=changed_on_source(job.plan, target_part, part, change.columns),
-                copied=changed_on_source(job.plan, target_part, part, had),
+                changed=on_source(change.columns),
+                copied=on_source(had),
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
             )
@@ -255,13 +255,13 @@ class Merger:
         if carried := [key for key in work.keys if key.carried]:
             traced = await trace(self._job.plan, self._read_back_reader, work.chunk, work.on_target)
             states, originals = _by_place(traced.batch, traced.places), traced.original.project(self._reversed.target)
-            rows = {packed: row for row, packed in enumerate(originals.keys.pack().tolist())}
+            rows = dict(zip(originals.packed_keys.tolist(), rows_of(originals), strict=True))
             await self._store_corrected_keys(work, traced.original)
+            absent, now = RowState.absent(work.on_target.batch.part), clock.now()
             for key in carried:
                 assert key.edit
-                key.on_source = states.get(key.place, RowState.absent(work.on_target.batch.part))
-                row = rows.get(traced.source_keys[key.place])
-                if not key.edit.shows_in(originals.part, None if row is None else row_of(originals, row), clock.now()):
+                key.on_source = states.get(key.place, absent)
+                if not key.edit.shows_in(originals.part, rows.get(traced.source_keys[key.place]), now):
                     key.carried = False
                     key.failure = "the original did not take the write, as happens where a cell has a later timestamp"
         settled = [key for key in work.keys if key.agreed or key.carried]
