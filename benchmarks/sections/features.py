@@ -44,7 +44,8 @@ def _migrate(bench: Bench, report: Report, node: LocalNode, rows: int, interface
         bench.source_session.execute(f"ALTER KEYSPACE {data.keyspace} WITH durable_writes = true")
         keys = {"source": node.url, "target": str(bench.target), "keyspace": data.keyspace}
         playbook, state = folder / "playbook.yaml", folder / "migration"
-        playbook.write_text(json.dumps(keys | {"follow": follow_section(folder, node)}))
+        follow = follow_section(folder, node, abandon_hours=10 / 3600)  # a measurement waits for the readers to end
+        playbook.write_text(json.dumps(keys | {"follow": follow}))
 
         def step(title: str, command: str) -> Cost:
             cost = bench.run(_INTERFACES[interface](command, playbook, state))
@@ -54,7 +55,6 @@ def _migrate(bench: Bench, report: Report, node: LocalNode, rows: int, interface
 
         step("`follow --until-ready`, from an empty target", "follow --until-ready")
         data.require_exact(bench.target_session, data.keyspace)
-        bench.run(_INTERFACES["Command line"]("follow --remove-readers", playbook, state))
         rate = _sync_changes(bench, data, step)
         if rows == max(bench.plan.feature_rows):
             report.target(f"Changed rows by key, per CPU-second: {interface}", _GOAL, round(rate), rate >= _GOAL)
