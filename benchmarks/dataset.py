@@ -7,7 +7,7 @@ one that was computed when the rows were generated.
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle
 
 import numpy as np
@@ -33,6 +33,7 @@ class Dataset:
     keyspace: str
     _cells_hash: int = 0  # the sum of each row's hash
     _ttls_hash: int = 0  # the same with the days that each cell has to live
+    _changed: dict[tuple[str, Row], int] = field(default_factory=dict)  # each changed row's hash, by table and key
 
     @property
     def tables(self) -> list[str]:
@@ -67,8 +68,10 @@ class Dataset:
             keys = self.shape.keys
             for table, rows in self._chunks():
                 pairs = list(zip(rows[first::count], rows[1 - first :: count], strict=False))
-                self._cells_hash -= sum(hash(old) for old, _ in pairs)
-                yield from self._inserts(table, [old[:keys] + other[keys:] for old, other in pairs])
+                changed = {old[:keys]: old[:keys] + other[keys:] for old, other in pairs}
+                self._cells_hash -= sum(self._changed.get((table, old[:keys]), hash(old)) for old, _ in pairs)
+                self._changed |= {(table, key): hash(row) for key, row in changed.items()}
+                yield from self._inserts(table, list(changed.values()))
 
         asyncio.run(_write(cluster_info, changes()))
 

@@ -64,12 +64,14 @@ def _migrate(bench: Bench, report: Report, node: LocalNode, rows: int, interface
 
 
 def _sync_changes(bench: Bench, data: Dataset, step: Step) -> float:
-    """Return the changed rows for each CPU-second that a pass takes beyond one with no change."""
-    idle = step("`sync --once`, with no change", "sync --once")
+    """Return the changed rows for each CPU-second that a pass takes beyond one with the same scan and joins."""
+    step("`sync --once`, with no change", "sync --once")
+    data.change_one_in(1000, bench.source_site)
+    quiet = step("`sync --once`, with one row in 1,000 changed", "sync --once")
     data.change_one_in(2, bench.source_site)
     busy = step("`sync --once`, with half the rows changed", "sync --once")
     data.require_exact(bench.target_session, data.keyspace)
-    return data.rows / 2 / (busy.cpu_seconds - idle.cpu_seconds)
+    return data.rows * (1 / 2 - 2 / 1000) / (busy.cpu_seconds - quiet.cpu_seconds)
 
 
 def _add_a_column(bench: Bench, data: Dataset, step: Step) -> None:
