@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import product
 
 from migrate.cql.batch import NEVER, TablePart
 from migrate.cql.canonical import are_equal
@@ -40,12 +41,14 @@ def edit_of(
     copied: Collection[int],
     unknown: Collection[int],
     now: float,
+    key_retimed: bool = False,
 ) -> Edit | None:
     """Return the edit that makes the application's changes in `original`, or None if it needs none.
 
     `copy` is the target's row with its transforms undone. Either row is None if it does not exist. Among the value
     columns, `changed` are those that the application has changed, `copied` are those in which the target had a value
-    before, and `unknown` are those whose expiry the target cannot tell.
+    before, and `unknown` are those whose expiry the target cannot tell. `key_retimed` says that the application has
+    given the key itself another expiry.
     """
     if original is None:
         if copy is None:
@@ -63,20 +66,27 @@ def edit_of(
         same = same_value(part, at, original, copy)
         if same and (copy.values[at] is None or (at in unknown and max(original.expiries[at]) > now)):
             continue
-        if same and abs(max(original.expiries[at]) - max(copy.expiries[at])) <= TOLERANCE_SECONDS:
+        if same and _expire_alike(original.expiries[at], copy.expiries[at]):
             continue
         columns.add(at)
         row.take(copy, at)
         if at in unknown and copy.values[at] is not None:
             guesses |= _keep_element_expiries(part, at, original, row)
-    if not columns:
+    key_retimed &= abs(original.row_expiry - copy.row_expiry) > TOLERANCE_SECONDS
+    if not (columns or key_retimed):
         return None
     # A row that was made by UPDATE would vanish with its last cell. The target still has the row, so it gets an INSERT.
     emptied = all(value is None for value in row.values)
-    inserted = not part.static and (emptied or _ends_sooner(original, row, columns))
+    inserted = not part.static and (emptied or key_retimed or _ends_sooner(original, row, columns))
     return Edit(
         replace(row, row_expiry=copy.row_expiry) if inserted else row, frozenset(columns), False, not inserted, guesses
     )
+
+
+def _expire_alike(one: list[int], other: list[int]) -> bool:
+    """Compare the expiries of two equal values. Each has one, or one for each element."""
+    pairs = zip(one, other, strict=True) if len(one) == len(other) else product(one, other)
+    return all(abs(ours - theirs) <= TOLERANCE_SECONDS for ours, theirs in pairs)
 
 
 def _ends_sooner(original: RawRow, row: RawRow, written: Collection[int]) -> bool:

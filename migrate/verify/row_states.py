@@ -6,6 +6,7 @@ cell's own hash and expiry are stored too. So are each element's, if those of a 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -61,6 +62,11 @@ class RowState:
     def exists(self) -> bool:
         return self.hash != 0
 
+    @property
+    def key_outlives_cells(self) -> bool:
+        held = (expiry or NEVER for cell, expiry in zip(self.cells or (), self.expiries, strict=False) if cell)
+        return self.row_expiry > max(held, default=0) + TOLERANCE_SECONDS
+
     @classmethod
     def absent(cls, part: TablePart) -> RowState:
         return cls(0, 0, [0] * len(part.values), [None] * len(part.values))
@@ -87,15 +93,19 @@ class RowChange:
     columns: frozenset[int] | None
     added: bool = False
     deleted: bool = False
+    key_retimed: bool = False  # a key that outlives its cells, or did so, has another expiry
 
     def __bool__(self) -> bool:
-        return self.added or self.deleted or self.columns != frozenset()
+        return self.added or self.deleted or self.key_retimed or self.columns != frozenset()
 
 
-def change(part: TablePart, before: RowState, after: RowState, timed: Sequence[bool], now: float) -> RowChange:
+def change(
+    part: TablePart, before: RowState, after: RowState, timed: Sequence[bool], now: float, *, exact: bool = False
+) -> RowChange:
     """Return what somebody has done to a row between two states. What has merely expired is not a change.
 
     `after` must have just been read. `timed` says of each column whether its expiry can be read on that side.
+    `exact` says that both states also have the true expiries of the key and of each element.
     """
     if before.row_expiry < now - TOLERANCE_SECONDS:
         before = RowState.absent(part)
@@ -108,7 +118,23 @@ def change(part: TablePart, before: RowState, after: RowState, timed: Sequence[b
     if before.cells is None:
         return RowChange(None if after.exists or deleted else frozenset(), added, deleted)
     columns = [at for at in range(len(part.values)) if _cell_changed(part, at, before, after, timed[at], now)]
-    return RowChange(frozenset(columns), added, deleted)
+    if not (exact and before.exists and after.exists):
+        return RowChange(frozenset(columns), added, deleted)
+    columns += [at for at in {*before.elements, *after.elements} if _elements_retimed(part, at, before, after)]
+    moved = not part.static and abs(before.row_expiry - after.row_expiry) > TOLERANCE_SECONDS
+    return RowChange(frozenset(columns), key_retimed=moved and (before.key_outlives_cells or after.key_outlives_cells))
+
+
+def _elements_retimed(part: TablePart, at: int, before: RowState, after: RowState) -> bool:
+    """Whether a collection holds an element with an expiry that it did not have before."""
+    if after.value[at] is None or (expiry := before.expiries[at]) is None:
+        return False
+    held = after.elements.get(at)
+    held = held or [(each, after.expiries[at] or NEVER) for each in _element_hashes(part, at, after.value[at])]
+    earlier = defaultdict(list)  # a list can hold one value several times
+    for element, until in before.elements.get(at) or [(each, expiry) for each, _ in held]:
+        earlier[element].append(until)
+    return any(all(abs(until - each) > TOLERANCE_SECONDS for each in earlier[element]) for element, until in held)
 
 
 def _cell_changed(part: TablePart, at: int, before: RowState, after: RowState, timed: bool, now: float) -> bool:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.future import integers_as_of
 from tests.support.trips import left, pick
 
 ROLLBACK = "verify", "--reverse", "--repair", "--delete-extra", "--yes"
@@ -298,3 +299,31 @@ def test_what_a_rollback_itself_does_to_the_original_is_no_conflict(trip, servic
     assert trip("cutover", "--reverse")["go"]
     assert trip.rows(trip.source, "SELECT * FROM ks.f") == [(1, 1, 1, False), (2, 1, 2, False), (2, 2, 2, True)]
     assert trip.rows(trip.source, "SELECT * FROM ks.sharded") == [(1, 1, 1)]
+
+
+def test_a_cassandra_target_gives_back_the_expiries_of_keys_and_elements(trip):
+    began = time.time()
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, m map<int, int>);
+        INSERT INTO ks.t (k) VALUES (1) USING TTL 600; INSERT INTO ks.t (k) VALUES (2);
+        INSERT INTO ks.t (k, v) VALUES (3, 1) USING TTL 600; INSERT INTO ks.t (k) VALUES (4) USING TTL 600""")
+    trip.fill("INSERT INTO ks.t (k, m) VALUES (?, {1: 1, 2: 2})", [(k,) for k in range(5, 10)])
+    trip.fill("UPDATE ks.t USING TTL 600 SET m[1] = 1 WHERE k = ?", [(7,), (8,), (9,)])
+    trip.migrate()
+    trip("cutover")
+    trip.on(
+        trip.backend,
+        """INSERT INTO ks.t (k) VALUES (1); INSERT INTO ks.t (k) VALUES (2) USING TTL 2000;
+        INSERT INTO ks.t (k) VALUES (3); UPDATE ks.t USING TTL 2000 SET m = {1: 1, 2: 2} WHERE k = 5;
+        UPDATE ks.t USING TTL 2000 SET m[1] = 1 WHERE k = 6; UPDATE ks.t SET m[1] = 1 WHERE k = 7;
+        UPDATE ks.t USING TTL 2000 SET m[1] = 1 WHERE k = 8""",
+    )
+    assert trip("verify", "--reverse", code=1)["t"]["different"] == 7
+    assert trip("sync", "--reverse", "--once")["t"]["updated"] == 7
+    assert trip("cutover", "--reverse")["go"]
+    found = [trip.element_ttls("t", "m", f"WHERE k = {k}", trip.source) for k in range(5, 10)]
+    thousands = [[ttl and -(-(ttl - 10) // 1000) for ttl in ttls] for ttls in found]
+    assert thousands == [[2, 2], [2, None], [None, None], [2, None], [1, None]]
+    keys = f'SELECT k FROM "{trip.keyspace}".t'
+    assert integers_as_of(trip.source, keys, int(began) + 1500) == [1, 2, 3, 5, 6, 7, 8, 9]
+    assert integers_as_of(trip.source, keys, int(began) + 5000) == [1, 3, 5, 6, 7, 8, 9]

@@ -47,6 +47,7 @@ class MergeRules:
     rekeyed: bool = False  # a transform may change keys
     filtered: bool = False  # statics are copied only if a filter keeps a row of their partition
     overwrite: bool = False  # the target's row wins a conflict
+    exact: bool = False  # both sides can tell every hidden expiry
 
     def decide(
         self,
@@ -64,9 +65,9 @@ class MergeRules:
         """
         part = self.part
         before, source_unchanged = self._target_before(earlier, on_source, now)
-        target_change = change(part, before, on_target, self.target_timed, now)
+        target_change = change(part, before, on_target, self.target_timed, now, exact=self.exact)
         both_timed = [one and other for one, other in zip(self.source_timed, self.target_timed, strict=True)]
-        difference = change(part, on_source, on_target, both_timed, now)
+        difference = change(part, on_source, on_target, both_timed, now, exact=self.exact)
         left_out = has_original and not on_source.exists
 
         if source_unchanged and target_change and target_change.columns is not None:
@@ -103,10 +104,18 @@ class MergeRules:
         The source may be as it was last seen, or as the write of an interrupted rollback has left it.
         """
         points = _starting_points(self.part, earlier)
-        matching = [each for each in points if not change(self.part, each.source, on_source, self.source_timed, now)]
+        matching = [
+            each
+            for each in points
+            if not change(self.part, each.source, on_source, self.source_timed, now, exact=self.exact)
+        ]
         before = (matching[-1] if matching else points[0]).target
         if before.cells is None and before.hash == on_source.hash:
             before = replace(before, cells=on_source.cells)
+        if self.exact and matching and before.hash == on_source.hash and None in before.expiries:
+            # The expiries of collections were not stored, but the source has not changed.
+            known = [ours or theirs for ours, theirs in zip(before.expiries, on_source.expiries, strict=True)]
+            before = replace(before, expiries=known, elements=on_source.elements)
         return before, bool(matching)
 
 

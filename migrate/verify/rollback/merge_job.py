@@ -175,6 +175,7 @@ class Merger:
             rekeyed=job.plan.rekeyed,
             filtered=job.plan.row_filter is not None,
             overwrite=job.overwrite,
+            exact=job.source.recovers_ttl and job.target.recovers_ttl,
         )
 
     async def _plan_edits(self, work: MergedChunk) -> None:
@@ -207,6 +208,7 @@ class Merger:
                 copied=on_source(had),
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
+                key_retimed=change.key_retimed,
             )
             key.agreed = key.edit is None
 
@@ -311,7 +313,7 @@ class Merger:
             if key.carried:
                 continue
             changed = sorted(change.columns or ()) if change and kind == DIFFERENT else []
-            names = [part.values[at].name for at in changed]
+            names = [part.values[at].name for at in changed] + ["TTL(row)"] * bool(change and change.key_retimed)
             left.append(
                 {
                     "kind": kind,

@@ -28,7 +28,7 @@ from migrate.verify import row_states, suspects
 from migrate.verify.compare import KINDS
 from migrate.verify.differences import examples
 from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import Join, differing
+from migrate.verify.join import Join, differing, hidden_changes
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Findings, Passes, comparable
 from migrate.verify.recheck_job import CONFIRMED
@@ -80,6 +80,11 @@ def _source_plan(journal: Journal, pair: TablePair) -> TablePlan:
     return with_original_expiries(pair.plan) if snapshot else pair.plan
 
 
+def _compares_hidden(pair: TablePair) -> bool:
+    """Whether both sides can tell the expiries of keys and elements, which Keyspaces cannot."""
+    return pair.source.recovers_ttl and pair.target.recovers_ttl
+
+
 class RollbackPass:
     """Merges the target's changes into the source, or without a `gate` only finds them.
 
@@ -125,10 +130,9 @@ class RollbackPass:
         jobs = {}
         for name, pair in self._pairs.items():
             source, target = comparable(pair)
-            jobs[Task(_SOURCE_SCAN, name)] = FingerprintJob(
-                _source_plan(self._journal, pair), source, HiddenExpiries.NONE
-            )
-            jobs[Task(_TARGET_SCAN, name)] = FingerprintJob(pair.plan, target, HiddenExpiries.NONE)
+            hidden = target.known_hidden_expiries if _compares_hidden(pair) else HiddenExpiries.NONE
+            jobs[Task(_SOURCE_SCAN, name)] = FingerprintJob(_source_plan(self._journal, pair), source, hidden)
+            jobs[Task(_TARGET_SCAN, name)] = FingerprintJob(pair.plan, target, hidden)
         self._passes.scan("rollback", jobs, self._options.sample)
 
     def forget_scans(self) -> None:
@@ -159,6 +163,9 @@ class RollbackPass:
                 )
                 for side in whole
             ]
+            if _compares_hidden(pair):
+                join.register("scanned", journal.paths(Task(_SOURCE_SCAN, name), FINGERPRINTS, fetch=False))
+                changed.append(hidden_changes("scanned", SeenOn.TARGET.value, same_values=True))
             self.changes[name] = self._plan_changes(pair, join, all(whole.values()) and self._options.sample is None)
             attempted = f"SELECT static, key, false, source_key FROM later WHERE seen = '{SeenOn.ATTEMPT}'"
             union = " UNION ALL ".join([*changed, attempted])
