@@ -22,7 +22,7 @@ from migrate.steps.rollback import Rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.startup import prepare_transfer, start_engine
 from migrate.verify import undo_job
-from migrate.verify.net_changes import net_changes
+from migrate.verify.net_changes import count_saved_rows, net_changes
 from migrate.verify.passes import Passes
 from migrate.verify.undo_job import UndoJob
 
@@ -50,7 +50,7 @@ def undo(migration: Migration, confirm: Callable[[str], bool]) -> UndoResult:
             for each in saved:
                 _refuse_unless_rows_fit(journal, each, {pair.name: pair for pair in transfer.pairs}[each.table])
             if not confirm(
-                describe_saved_rows(saved, {each.table: _count_saved_rows(journal, each) for each in saved})
+                describe_saved_rows(saved, {each.table: count_saved_rows(journal, each.task) for each in saved})
             ):
                 raise InputError("Nothing was put back. To go ahead, give --yes.")
             event = Event.CARRY_BACK if backwards else Event.RESTORE
@@ -60,14 +60,14 @@ def undo(migration: Migration, confirm: Callable[[str], bool]) -> UndoResult:
 
 def _last_saved(journal: Journal, tables: set[str]) -> list[SavedPass]:
     """Returns the entries of the latest pass that saved rows. A pass that died first has an entry but no files."""
-    passes = (each for each in journal.saved_passes() if each.table in tables and _count_saved_rows(journal, each))
+    passes = (each for each in journal.saved_passes() if each.table in tables and _has_rows(journal, each))
     first = next(passes, None)
     return [first, *takewhile(lambda each: each.id == first.id, passes)] if first else []
 
 
-def _count_saved_rows(journal: Journal, saved: SavedPass) -> int:
+def _has_rows(journal: Journal, saved: SavedPass) -> bool:
     paths = [path for kind in (DELETED, OVERWRITTEN) for path in journal.kept_files(saved.task, kind)]
-    return sum(map(len, parquet.read(paths, rows.SCHEMA, ["static"])))
+    return any(parquet.count_rows(path, rows.SCHEMA) for path in paths)
 
 
 def _refuse_unless_rows_fit(journal: Journal, saved: SavedPass, pair: TablePair) -> None:

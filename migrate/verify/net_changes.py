@@ -1,6 +1,7 @@
 """The net change of each row that a pass has saved, however many times it wrote that row. `undo` takes that back."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any
 
@@ -10,7 +11,7 @@ from migrate.state import rows
 from migrate.state.journal import Journal
 from migrate.state.rows import DELETED, OVERWRITTEN
 from migrate.state.units import Task
-from migrate.verify.join import open_join
+from migrate.verify.join import Join, open_join
 
 Entry = dict[str, Any]  # in the format of `rows.SCHEMA`
 
@@ -21,12 +22,24 @@ _SAVED = """
     WHERE {where} ORDER BY static DESC, key, read_at"""
 
 
-def net_changes(journal: Journal, task: Task, kind: str) -> Iterator[pa.Table]:
-    """Yield one entry for each row that the pass has left DELETED, or else OVERWRITTEN, with the row as it first
-    was."""
+def count_saved_rows(journal: Journal, task: Task) -> int:
+    """Count each row once, however often the pass has saved it."""
+    with _saved_by(journal, task) as join:
+        return sum(each[0][0].as_py() for each in join.rows("SELECT count(DISTINCT (static, key)) FROM saved"))
+
+
+@contextmanager
+def _saved_by(journal: Journal, task: Task) -> Iterator[Join]:
     with open_join(journal.folder) as join:
         paths = [path for each in (DELETED, OVERWRITTEN) for path in journal.kept_files(task, each)]
         join.register("saved", paths, rows.SCHEMA)
+        yield join
+
+
+def net_changes(journal: Journal, task: Task, kind: str) -> Iterator[pa.Table]:
+    """Yield one entry for each row that the pass has left DELETED, or else OVERWRITTEN, with the row as it first
+    was."""
+    with _saved_by(journal, task) as join:
         yield from join.rows(_SAVED.format(times="= 1", where=f"(written IS NULL) = {kind == DELETED}"))
         tables = join.rows(_SAVED.format(times="> 1", where="true"))
         by_row = groupby((each for table in tables for each in table.to_pylist()), lambda e: (e["static"], e["key"]))
