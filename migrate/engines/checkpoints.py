@@ -27,7 +27,7 @@ from migrate.state.shared_storage import SharedFile, SharedStorage
 from migrate.state.units import OutputFile, Receipt, Task, WorkUnit
 
 _FILES_PER_MERGE = 128  # each checkpoint makes at least one file, which over days would come to millions
-_SHARED_KINDS = FINGERPRINTS, "snapshot"  # those that have an entry for every row
+_SHARED_KINDS = FINGERPRINTS, "snapshot", "untimed"  # those that can have an entry for every row
 
 MergeShared = Callable[[list[Path]], Awaitable[SharedFile]]  # has a worker merge the shared files with these names
 

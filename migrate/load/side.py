@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from migrate.cluster.info import ClusterInfo
 from migrate.cluster.node_clocks import ClockOffset
 from migrate.config.choices import UnknownTtl
-from migrate.cql.batch import TablePart
+from migrate.cql.batch import Batch, TablePart
+from migrate.cql.cells import any_in_row
+from migrate.cql.kernels import Bools
 from migrate.cql.schema import Table
 from migrate.load.buckets import Buckets
 from migrate.state.fingerprints import HiddenExpiries
@@ -67,6 +69,11 @@ class TableSide:
 
     def knows_expiry_of(self, column: str) -> bool:
         return self.recovers_ttl or column not in self.unreadable
+
+    def hides_expiries(self, batch: Batch) -> Bools:
+        """Mark the rows that are only a key, or have a value on which the cluster refuses TTL()."""
+        hidden = [at for at, column in enumerate(batch.part.values) if column.name in self.unreadable]
+        return any_in_row(batch.values[:, hidden].present) | batch.key_only if hidden else batch.key_only
 
     @property
     def known_hidden_expiries(self) -> HiddenExpiries:

@@ -63,22 +63,23 @@ class Baseline:
         self._journal.remove_orphan_files(self._task, kind)
 
     def updated(
-        self, engine: Engine, start: Sequence[Path], changed: Sequence[Path], written: Sequence[Path]
+        self,
+        engine: Engine,
+        start: Sequence[Path],
+        changed: Sequence[Path] = (),
+        written: Sequence[Path] = (),
+        newer: Sequence[Path] = (),
     ) -> list[OutputFile]:
-        """Write a new baseline: the fingerprints in `start`, less the keys in `changed`, plus those in `written`."""
-        with open_table_join(engine) as join:
-            join.register("start", start)
-            join.register("changed", changed, suspects.SCHEMA)
-            join.register("written", written)
-            return join.write_fingerprints(f"{rest('start', 'changed')} UNION ALL BY NAME FROM written", self._task)
+        """Write a new baseline: the fingerprints in `start`, less the keys in `changed`, plus those in `written`.
 
-    def add(self, engine: Engine, written: Sequence[Path]) -> None:
-        """Put these fingerprints in the baseline, in the place of any that have the same keys."""
+        Before that, any `newer` fingerprints take the place of those in `start` that have the same keys.
+        """
         with open_table_join(engine) as join:
-            join.register("start", self.paths(fetch=False))
-            join.register("written", written)
-            files = join.write_fingerprints(f"{rest('start', 'written')} UNION ALL BY NAME FROM written", self._task)
-        self.replace({FINGERPRINTS: files})
+            for name, paths in (("start", start), ("written", written), ("newer", newer)):
+                join.register(name, paths)
+            join.register("changed", changed, suspects.SCHEMA)
+            before = f"({rest('start', 'newer')} UNION ALL BY NAME FROM newer)" if newer else "start"
+            return join.write_fingerprints(f"{rest(before, 'changed')} UNION ALL BY NAME FROM written", self._task)
 
     def update_dirty_keys(self, engine: Engine, written: Sequence[Path]) -> None:
         """Take from a repair's fingerprints those of the dirty keys.

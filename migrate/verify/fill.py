@@ -59,7 +59,9 @@ class Fill:
             del table.filled[Count.READ]
             if table.has_baseline and not self._passes.errors[table.name]:
                 written = journal.paths(task, FINGERPRINTS, fetch=False)
-                Baseline(journal, table.name).add(self._passes.transfer.engine, written)
+                baseline = Baseline(journal, table.name)
+                files = baseline.updated(self._passes.transfer.engine, baseline.paths(fetch=False), newer=written)
+                baseline.replace({FINGERPRINTS: files})
                 journal.clear(task)
                 with journal.editing(table.name) as record:
                     record.doubtful = was_doubtful[table.name] or record.cut_off_at >= began

@@ -25,6 +25,8 @@ from migrate.state.fingerprints import FINGERPRINTS, HiddenExpiries, fingerprint
 from migrate.state.units import Receipt, Task, WorkUnit
 from migrate.verify.row_states import SNAPSHOT, SeenOn, snapshot
 
+UNTIMED = "untimed"  # the kind of file for the fingerprints of rows with hidden expiries
+
 
 @dataclass(frozen=True)
 class FingerprintJob:
@@ -35,6 +37,7 @@ class FingerprintJob:
     known_hidden_expiries: HiddenExpiries
     metered: bool = False  # also count the bytes that a scan of these rows would be charged for on the target
     snapshot: bool = False  # also keep what a rollback needs
+    lists_untimed: bool = False  # also list the rows that have hidden expiries
     lookups: Mapping[str, FingerprintJob] = field(default_factory=dict)  # lookups that its scan can serve, by name
     task: Task | None = None  # its own, if that task's assignment has an index of the recorded hidden expiries
 
@@ -64,7 +67,9 @@ class FingerprintJob:
             for entries in await snapshot_entries(plan, reader, source, batch, keys, page):
                 receipt.output(SNAPSHOT, entries)
         receipt.counts[Count.READ] += int(batch.counted.sum())
-        receipt.output(FINGERPRINTS, fingerprints(batch, self.known_hidden_expiries, keys))
+        receipt.output(FINGERPRINTS, found := fingerprints(batch, self.known_hidden_expiries, keys))
+        if self.lists_untimed:
+            receipt.output(UNTIMED, found.filter(self.side.hides_expiries(batch)))
 
 
 async def snapshot_entries(

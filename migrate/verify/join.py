@@ -249,6 +249,13 @@ def hidden_changes(source: str, baseline: str, *, same_values: bool = False) -> 
             AND (apart({ours}, {theirs}) OR (({intact}) AND apart(a.hidden_expiries, b.hidden_expiries)))"""
 
 
+def unproven(source: str, untimed: str, baseline: str) -> str:
+    """Select the rows whose expiries the target cannot tell, and of which there is no record."""
+    return f"""
+        SELECT static, key, true AS rewrite, a.source_key
+        FROM {source} a SEMI JOIN {untimed} USING (static, key) ANTI JOIN {baseline} USING (static, key)"""
+
+
 def ending_sooner(source: str, baseline: str) -> str:
     """Select the rows that expire sooner than they did when last written, as when a longer-lived column is dropped."""
     return f"""

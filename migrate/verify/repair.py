@@ -16,7 +16,7 @@ from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
 from migrate.verify.fill import Fill
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Findings, Passes, comparable, steady_seconds
-from migrate.verify.task_kinds import LAST_SCAN, REPAIR
+from migrate.verify.task_kinds import FILL, LAST_SCAN, REPAIR
 from migrate.verify.verification_scans import TableInProgress
 
 
@@ -118,7 +118,8 @@ class Repair:
             self._adopt(table, key_files, written)
         elif table.has_baseline and written:
             Baseline(journal, name).update_dirty_keys(self._passes.transfer.engine, written)
-        journal.clear(Task(LAST_SCAN, name))
+        for kind in (LAST_SCAN, FILL):
+            journal.clear(Task(kind, name))
 
     def _adopt(self, table: TableInProgress, key_files: list[Path], written: list[Path]) -> None:
         """Record a table as copied, whatever the journal said before, because the repair has covered all of it."""
@@ -127,6 +128,7 @@ class Repair:
         with journal.editing(name) as record:
             record.doubtful = True  # the source may have changed since its scan
         journal.clear(Task(COPY, name))
-        files = baseline.updated(self._passes.transfer.engine, scan, key_files, written if scan else [])
+        filled = journal.paths(Task(FILL, name), FINGERPRINTS, fetch=False)  # from a later scan
+        files = baseline.updated(self._passes.transfer.engine, scan, key_files, written if scan else [], filled)
         baseline.replace({FINGERPRINTS: files})
         self._gate.adopt(table.pair)

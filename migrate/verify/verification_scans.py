@@ -15,8 +15,8 @@ from migrate.state.table_record import OpenScans
 from migrate.state.units import Tally, Task
 from migrate.verify.baseline import Baseline
 from migrate.verify.equal_sets import are_alike
-from migrate.verify.fingerprint_job import FingerprintJob
-from migrate.verify.join import differing, ending_sooner, hidden_changes, strays
+from migrate.verify.fingerprint_job import UNTIMED, FingerprintJob
+from migrate.verify.join import differing, ending_sooner, hidden_changes, strays, unproven
 from migrate.verify.options import VerifyOptions
 from migrate.verify.passes import Passes, comparable
 from migrate.verify.row_states import SNAPSHOT
@@ -95,13 +95,16 @@ class VerificationScans:
         strict = table.frozen and self._keeps_source_scan
         if by_baseline := not hidden and (table.has_baseline or strict):
             queries.append(hidden_changes("source", "baseline", same_values=not strict))
+        if by_baseline and (untimed := journal.paths(target_task, UNTIMED, fetch=False)):
+            sets["untimed"] = untimed
+            queries.append(unproven("source", "untimed", "baseline"))
         if unrecorded:
             queries.append(strays("source", "baseline"))
         if has_left_values := table.has_baseline and table.pair.target.with_left_columns:
             queries.append(ending_sooner("source", "baseline"))
         if by_baseline or unrecorded or has_left_values:
             sets["baseline"] = self._last_written(table)
-        if rekeyed or not are_alike(*sets.values()):
+        if rekeyed or "untimed" in sets or not are_alike(*sets.values()):
             with open_table_join(self._passes.transfer.engine) as join:
                 for name, paths in sets.items():
                     join.register(name, paths)
@@ -127,9 +130,12 @@ class VerificationScans:
             source, on_source = pair.source, pair.source.known_hidden_expiries
         elif self._snapshot:
             source = pair.source
+        # With no record of what was written, even a row that never expires on the source may do so on the target.
+        needs_proof = table.frozen and self._keeps_source_scan and not table.has_baseline
+        may_hide = target.ttl_enabled and on_source != on_both
         return (
             FingerprintJob(pair.plan, source, on_source, snapshot=self._snapshot and not pair.plan.lookup),
-            FingerprintJob(pair.plan, target, on_both),
+            FingerprintJob(pair.plan, target, on_both, lists_untimed=needs_proof and may_hide),
         )
 
     def _resume_or_restart(self, table: TableInProgress, hidden: HiddenExpiries) -> None:
@@ -143,6 +149,7 @@ class VerificationScans:
             return
         with self._journal.transaction():
             self._forget(table.name)
+            self._journal.clear(Task(FILL, table.name))
             with self._journal.editing(table.name) as record:
                 record.open_scans = wanted
 
@@ -165,7 +172,7 @@ class VerificationScans:
     def _forget(self, name: str) -> None:
         with self._journal.editing(name) as record:
             record.open_scans = None
-        for kind in (SOURCE_SCAN, TARGET_SCAN, FILL):
+        for kind in (SOURCE_SCAN, TARGET_SCAN):
             self._journal.clear(Task(kind, name))
 
 

@@ -1,9 +1,16 @@
-"""A repair writes the rows of a mostly missing table from a scan, and not by key."""
+"""A repair writes a mostly missing table from a scan, and leaves a true record of the expiries that it wrote."""
 
 import time
+from unittest.mock import patch
 
 import pytest
 
+from migrate.config.playbook import load_playbook
+from migrate.steps.context import Migration
+from migrate.steps.verify import verify
+from migrate.verify.fill import Fill
+from migrate.verify.options import VerifyOptions
+from tests.support.future import integers_as_of
 from tests.support.trips import left, pick
 
 ROWS, KEPT = 3000, 300
@@ -56,3 +63,37 @@ def test_a_table_that_the_gate_holds_back_is_not_filled(trip):
     trip.on(trip.backend, "CREATE TABLE ks.t (k int PRIMARY KEY, v int); INSERT INTO ks.t (k, v) VALUES (0, 2)")
     assert "nothing was written" in trip("verify", "--repair", code=1)["t"]["notes"][0]
     assert trip.rows(trip.backend, "SELECT * FROM ks.t") == [(0, 2)]
+
+
+def test_what_the_fill_wrote_goes_on_record_and_not_what_the_first_scan_saw(trip):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, l list<int>)")
+    keys = [(k,) for k in range(1200)]
+    trip.fill("UPDATE ks.t SET l = [1] WHERE k = ?", keys)
+    trip("create")
+    with Migration(load_playbook(trip.cli.folder / "trip.yaml"), trip.directory) as migration:
+        fill = Fill.run
+
+        def change_and_fill(*given):
+            trip.fill("UPDATE ks.t USING TTL 600 SET l = [1] WHERE k = ?", keys[:5])
+            return fill(*given)
+
+        with patch.object(Fill, "run", change_and_fill):
+            assert verify(migration, VerifyOptions(repair=True)).exit_code == 0
+    assert trip.element_ttls("t", "l", "WHERE k = 0") != [None]
+    trip.fill("UPDATE ks.t SET l = [1] WHERE k = ?", keys[:5])
+    assert trip("sync", "--once")["t"]["updated"] == 5
+    assert trip.element_ttls("t", "l", "WHERE k = 0") == [None]
+
+
+def test_with_no_record_a_repair_writes_again_what_may_expire_on_the_target(trip, rehearse):
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, l list<int>);
+        INSERT INTO ks.t (k) VALUES (1) USING TTL 600; INSERT INTO ks.t (k, v) VALUES (2, 1);
+        UPDATE ks.t USING TTL 600 SET l = [1] WHERE k = 2; INSERT INTO ks.t (k, v) VALUES (3, 1)""")
+    trip.playbook(target=rehearse().url)
+    trip.migrate()
+    trip.given("INSERT INTO ks.t (k) VALUES (1); UPDATE ks.t SET l = [1] WHERE k = 2")
+    assert trip("verify", "--repair", "--dir", "elsewhere")["t"]["repaired"] == 2
+    assert trip.element_ttls("t", "l", "WHERE k = 2") == [None]
+    assert integers_as_of(trip.backend, f'SELECT k FROM "{trip.keyspace}".t', int(time.time()) + 5000) == [1, 2, 3]
+    assert trip("verify", "--repair", "--dir", "elsewhere")["t"]["repaired"] == 0

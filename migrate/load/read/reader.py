@@ -136,9 +136,7 @@ class TableReader:
         expiring = int(batch.expiring.sum())
         counts[Count.EXPIRING] += expiring
         hidden = [index for index, column in enumerate(part.values) if column.name in self.side.unreadable]
-        rows = np.flatnonzero(
-            batch.values[:, hidden].present.any(axis=1) | batch.key_only if hidden else batch.key_only
-        )
+        rows = np.flatnonzero(self.side.hides_expiries(batch))
         timed, keys = bool(expiring or len(rows)), rows[:0]
         if self._recovery:
             reading = BatchAsRead(batch, cells[:, -1], hidden, scanned, np.full(len(batch), agreed))

@@ -84,7 +84,7 @@ def admit(
         elif intent.event is Event.SYNC and not allows(record.state, Event.SYNC):
             admitted.not_ready[plan.name] = (
                 f"No finished copy of {plan.name} is on record in {journal.workspace}. Run `copy` first, or give the "
-                "--dir that it used."
+                "--dir that it used. If a repair has begun to fill the table, run `verify --repair --delete-extra`."
             )
         else:
             admitted.plans.append(plan)
