@@ -6,12 +6,14 @@ Python delivers signals only to the main thread, so a run in another thread is s
 """
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REPEAT_SECONDS = 0.1  # long enough for the finalizer that lost an interrupt to have returned
 
 
 @contextmanager
@@ -23,7 +25,8 @@ def interrupt_on_signals() -> Iterator[None]:
         signal.raise_signal(signal.SIGTERM)
 
     handlers: dict[signal.Signals, Any] = {signal.SIGTERM: signal.default_int_handler, signal.SIGHUP: hang_up}
-    with _handling({number: each for number, each in handlers.items() if signal.getsignal(number) is signal.SIG_DFL}):
+    unhandled = {number: each for number, each in handlers.items() if signal.getsignal(number) is signal.SIG_DFL}
+    with _handling(unhandled), _repeating_lost_interrupts():
         yield
 
 
@@ -40,13 +43,21 @@ def interrupt_on_first_signal() -> None:
     This is for a server, whose clean-up a second Ctrl-C must not cut short.
     """
 
-    def interrupt(*_: object) -> None:
+    def handle_with(handler: Any) -> None:
         for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
+            signal.signal(number, handler)
+
+    def interrupt(*_: object) -> None:
+        handle_with(signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    for number in _STOP_SIGNALS:
-        signal.signal(number, interrupt)
+    def listen_again(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            handle_with(interrupt)
+        report(lost)
+
+    report, sys.unraisablehook = sys.unraisablehook, listen_again
+    handle_with(interrupt)
 
 
 @contextmanager
@@ -57,12 +68,35 @@ def call_on_signals(callback: Callable[[], object]) -> Iterator[None]:
 
 
 @contextmanager
+def _repeating_lost_interrupts() -> Iterator[None]:
+    """Send the signal again if its KeyboardInterrupt was raised in a finalizer, where Python only prints it."""
+
+    def repeat(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is not KeyboardInterrupt:
+            report(lost)
+            return
+        number = next(each for each in _STOP_SIGNALS if callable(signal.getsignal(each)))
+        timer = threading.Timer(_REPEAT_SECONDS, signal.pthread_kill, (threading.get_ident(), number))
+        stack.callback(timer.cancel)
+        timer.start()
+
+    with ExitStack() as stack:
+        if _is_main_thread():
+            report, sys.unraisablehook = sys.unraisablehook, repeat
+            stack.callback(setattr, sys, "unraisablehook", report)
+        yield
+
+
+@contextmanager
 def _handling(handlers: Mapping[signal.Signals, Any]) -> Iterator[None]:
     """Install the handlers for the length of the block. Only the main thread may, so elsewhere this does nothing."""
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if is_main}
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if _is_main_thread()}
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
