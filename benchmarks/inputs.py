@@ -45,7 +45,7 @@ STATEMENTS_PER_TABLE = _REPOSITORY.count("session.prepare")
 
 def write_inputs(folder: Path, tables: int) -> None:
     (folder / "schema.cql").write_text("".join(map(_table, range(tables))))
-    (folder / "workload.yaml").write_text(f"quotas: {{tables: {tables}}}\n")  # or the count would be a blocker
+    (folder / "workload.yaml").write_text(f"quotas: {{tables: {2 * tables}}}\n")  # or the count would be a blocker
     (folder / "src").mkdir()
     for number in range(tables):
         table = f"k{number // _TABLES_PER_KEYSPACE}.t{number}"
