@@ -9,6 +9,7 @@ import re
 import shlex
 import signal
 import time
+from contextlib import suppress
 from itertools import count
 from random import Random
 
@@ -130,7 +131,8 @@ class Operator:
         if kill:
             time.sleep(self.random.uniform(0.2, 1.5))
             if running.process.poll() is None:
-                running.signal(signal.SIGKILL, group=True)
+                with suppress(ProcessLookupError):  # it has ended just now
+                    running.signal(signal.SIGKILL, group=True)
         result = running.wait()
         self.log.append(f"  exit {result.code}: {result.stdout[:1500]}")
         assert result.code in (0, 1, 2, -signal.SIGKILL), result.stderr
