@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from migrate.keyspaces.quotas import DEFAULT_QUOTAS
 
-# The most that one worker reads in a second of CPU time. These are the best rates in docs/performance.md, without
-# start-up.
+# About the most that one worker reads in a second of CPU time, start-up apart, in the benchmarks of narrow and of large
+# rows on a fast machine.
 WORKER_ROWS_PER_SECOND = 750_000
 WORKER_BYTES_PER_SECOND = 350_000_000
 QUIET_SECONDS = 1  # without a write, which every go needs: a quick check could otherwise fit between two writes
