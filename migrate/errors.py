@@ -5,6 +5,7 @@ message without a traceback. Any other exception is reported as a bug in the too
 """
 
 from enum import IntEnum
+from typing import Any
 
 
 class ExitCode(IntEnum):
@@ -21,6 +22,10 @@ class MigrateError(Exception):
     """A failure that the user can act on, shown as its message alone."""
 
     exit_code = ExitCode.INCOMPLETE
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Errors pass between processes pickled. Loading one skips `__init__`, whose arguments differ by subclass."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
 
 class InputError(MigrateError):

@@ -57,6 +57,9 @@ class RefusedError(IncompleteError):
         super().__init__(message)
         self.reply = reply
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IncompleteError, self.args  # The driver's message cannot be unpickled, and a worker needs only the text.
+
     @property
     def transient(self) -> bool:
         return self.reply.code in TRANSIENT_FOR_METADATA

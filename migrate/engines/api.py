@@ -13,7 +13,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -163,6 +163,12 @@ class Worker:
         """
         what = what or ("source reads" if source else "target reads")
         limited = source and self.source_rows_per_second < math.inf
+
+        def end_read(permission: asyncio.Future[Any]) -> None:
+            if not permission.cancelled():
+                permission.exception()  # If the read was cancelled, nobody else takes it, and asyncio would log it.
+            self._coordinator.notify(protocol.END_READ, source)
+
         permission = asyncio.ensure_future(self._coordinator.call(protocol.BEGIN_READ, rows, source, is_page))
         try:
             with self.waiting("source_limits" if limited else what):
@@ -170,7 +176,7 @@ class Worker:
             with self.waiting(what):
                 yield
         finally:  # a read that is cancelled while it waits is still given its turn, and must hand that back
-            permission.add_done_callback(lambda _: self._coordinator.notify(protocol.END_READ, source))
+            permission.add_done_callback(end_read)
 
     async def pay_for_reads(self, units: int) -> None:
         """Report the read units that a read has used, and wait until the budget has covered them.

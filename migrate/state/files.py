@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, Self
+from typing import IO
 from urllib.parse import quote
 
 from migrate.errors import AnotherRunError, IncompleteError, InputError
@@ -25,9 +25,6 @@ class StoredFileError(InputError):
     def __init__(self, path: Path, problem: str) -> None:
         super().__init__(f"{path} {problem}")
         self.path, self.problem = path, problem
-
-    def __reduce__(self) -> tuple[type[Self], tuple[Path, str]]:
-        return type(self), (self.path, self.problem)  # Workers send their errors to the coordinator pickled.
 
 
 def file_name(name: str) -> str:

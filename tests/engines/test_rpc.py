@@ -1,14 +1,23 @@
 """Calls between a coordinator and a worker, over a socket pair and on a fake clock."""
 
 import asyncio
+import gc
 import socket
+from pathlib import Path
 
 import pytest
+from cassandra.protocol import UnavailableErrorMessage
 
+from migrate.aws.streams import Failure, StreamError
+from migrate.cluster.channel import RefusedError
 from migrate.engines import protocol, worker
+from migrate.engines.api import Worker
 from migrate.engines.protocol import WorkerConfig
 from migrate.engines.rpc import PeerLostError, Procedure, RpcConnection
-from migrate.errors import InputError
+from migrate.errors import InputError, MigrateError
+from migrate.state.files import StoredFileError
+from migrate.steps.shared.startup import AlteredError
+from migrate.steps.shared.unfollowed_changes import UnfollowedChangeError
 from tests.support.clock import FakeClock
 
 DIVIDE = Procedure[[int, int], float]("divide")
@@ -99,3 +108,48 @@ def test_a_worker_that_hears_nothing_disconnects_when_its_lease_ends():
 
     clock.run(scenario())
     assert clock.elapsed == pytest.approx(9 + 15)  # it asks every 1.5 s, so the last answer was at 9 s
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RefusedError("The source answered: no quorum", UnavailableErrorMessage(0x1000, "no quorum", {})),
+        StoredFileError(Path("state/a.parquet"), "is damaged."),
+        StreamError(next(iter(Failure)), "The stream is gone."),
+        AlteredError({"shop.orders": "It has a new column."}),
+        UnfollowedChangeError("The key has changed.", ["shop.orders"]),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_an_error_that_holds_more_than_a_message_arrives_with_its_words_and_exit_code(error):
+    async def fail(*_):
+        raise error
+
+    async def scenario(caller, callee):
+        callee.handle(DIVIDE, fail)
+        with pytest.raises(MigrateError) as raised:
+            await caller.call(DIVIDE, 1, 2)
+        assert (str(raised.value), raised.value.exit_code) == (str(error), error.exit_code)
+        assert isinstance(error, RefusedError) or (type(raised.value), vars(raised.value)) == (type(error), vars(error))
+
+    run_connected(scenario)
+
+
+def test_a_read_that_is_cancelled_before_the_connection_ends_logs_nothing(caplog):
+    async def scenario(caller, callee):
+        async def read():
+            async with Worker(caller, WorkerConfig(None, 1)).reading(1, source=True):
+                pytest.fail("The read was given no turn.")
+
+        callee.handle(protocol.BEGIN_READ, never)
+        reading = asyncio.create_task(read())
+        await caller.call(DIVIDE, 1, 2)
+        reading.cancel()
+        await asyncio.wait([reading])
+        assert reading.cancelled()
+        caller.close()
+        await asyncio.sleep(1)
+
+    run_connected(scenario)
+    gc.collect()
+    assert not caplog.text
