@@ -7,7 +7,7 @@ import pytest
 
 from migrate.rehearsal.local.bulk import write_rows
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1200)]
 
 
 def test_follow_says_what_to_raise_keeps_keys_on_disk_through_a_kill_and_catches_up(following):
