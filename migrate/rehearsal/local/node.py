@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import cycle
@@ -13,6 +13,10 @@ from urllib.parse import quote, urlencode
 from ruamel.yaml import YAML
 
 from migrate.cluster.certificates import CertificateAuthority
+from migrate.cluster.channel import Channel
+from migrate.cluster.login import Login
+from migrate.cluster.topology import read_peers
+from migrate.config.endpoint import Endpoint
 from migrate.config.follow import FollowSettings
 from migrate.errors import IncompleteError
 from migrate.rehearsal.local.container import Container, docker_answers
@@ -89,9 +93,29 @@ class LocalNode:
         self._wait_for(*patterns)
         self._started = True
 
+    def _wait_for_peers(self, hosts: set[str]) -> None:
+        """A node can log a peer as UP seconds before it learns the peer's tokens, and does not use it until then."""
+        self._wait_until(lambda: self._peers_with_tokens() == hosts and all(map(self._sees_as_up, hosts)))
+
+    def _peers_with_tokens(self) -> set[str]:
+        login = Login(Endpoint.parse(self.url), "cassandra" if self.spec.password else None)
+        try:
+            with closing(Channel(login, "local node", (self.host, self.port))) as channel:
+                peers = read_peers(channel.query, int(self.spec.version.partition(".")[0]), self.port)
+        except IncompleteError:  # a login can fail while the nodes disagree on which of them holds the user
+            return set()
+        return {peer.address[0] for peer in peers if peer.tokens}
+
+    def _sees_as_up(self, host: str) -> bool:
+        """A peer that "is now part of the cluster" for a second time is down until it is logged as UP again."""
+        return re.findall(rf"/{re.escape(host)}\b\S* is now (\w+)", self._process.log())[-1:] == ["UP"]
+
     def _wait_for(self, *log_patterns: str) -> None:
+        self._wait_until(lambda: all(re.search(pattern, self._process.log()) for pattern in log_patterns))
+
+    def _wait_until(self, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while not all(re.search(pattern, self._process.log()) for pattern in log_patterns):
+        while not is_ready():
             if not self._process.is_running():
                 raise self._failure("stopped while starting")
             if time.monotonic() > deadline:
@@ -158,7 +182,7 @@ def local_cluster(
             nodes.append(LocalNode(own, address, supervisor, authority, in_docker=False))
             nodes[-1].start()
         for node in nodes:
-            node._wait_for(*(f"{peer.host}.* is now UP" for peer in nodes if peer is not node))
+            node._wait_for_peers({peer.host for peer in nodes if peer is not node})
         yield nodes
 
 
