@@ -21,10 +21,8 @@ def conformance(
     Example:
       keyspaces-migrate conformance --target keyspaces://us-east-2
     """
-    from migrate.engines.stopping import interrupt_on_signals
     from migrate.report.conformance import show_conformance
     from migrate.report.console import note
     from migrate.steps.conformance import conformance
 
-    with interrupt_on_signals():  # so that the scratch keyspace is dropped however the command is stopped
-        finish(conformance(target, workspace.path, password_prompt(), note), show_conformance, workspace, as_json=json)
+    finish(conformance(target, workspace.path, password_prompt(), note), show_conformance, workspace, as_json=json)

@@ -14,6 +14,7 @@ from typing import Any
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _REPEAT_SECONDS = 0.1  # long enough for the finalizer that lost an interrupt to have returned
+_repeating = threading.Lock()  # held by the outermost `interrupt_on_signals` of the main thread
 
 
 @contextmanager
@@ -69,7 +70,10 @@ def call_on_signals(callback: Callable[[], object]) -> Iterator[None]:
 
 @contextmanager
 def _repeating_lost_interrupts() -> Iterator[None]:
-    """Send the signal again if its KeyboardInterrupt was raised in a finalizer, where Python only prints it."""
+    """Send the signal again if its KeyboardInterrupt was raised in a finalizer, where Python only prints it.
+
+    Only the outermost block does so, since the end of a block cancels a repeat that is still due.
+    """
 
     def repeat(lost: "sys.UnraisableHookArgs") -> None:
         if lost.exc_type is not KeyboardInterrupt:
@@ -81,7 +85,8 @@ def _repeating_lost_interrupts() -> Iterator[None]:
         timer.start()
 
     with ExitStack() as stack:
-        if _is_main_thread():
+        if _is_main_thread() and _repeating.acquire(blocking=False):
+            stack.callback(_repeating.release)
             report, sys.unraisablehook = sys.unraisablehook, repeat
             stack.callback(setattr, sys, "unraisablehook", report)
         yield

@@ -51,3 +51,9 @@ def test_another_error_in_a_finalizer_is_printed_and_stops_nothing():
     outcome, messages = run("raise ValueError('no such value')", seconds=0.3)
     assert outcome == "finished"
     assert "no such value" in messages
+
+
+def test_a_signal_in_a_finalizer_outlasts_the_inner_block_in_which_it_came():
+    inner = "with interrupt_on_signals(): Finalized()"
+    once = "Finalized.__del__ = lambda _: None; signal.raise_signal(signal.SIGINT)"
+    assert run(once, within=inner, seconds=10) == ("interrupted", "")
