@@ -13,7 +13,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -27,6 +27,7 @@ from migrate.engines.protocol import MAX_GRANT_UNITS, WorkerConfig
 from migrate.engines.rpc import RpcConnection
 from migrate.errors import MigrateError
 from migrate.plan.table_plan import TablePlan
+from migrate.shielding import shielded
 from migrate.state.key_numbers import KeyNumbers
 from migrate.state.units import Receipt, Task, WorkUnit
 
@@ -163,20 +164,14 @@ class Worker:
         """
         what = what or ("source reads" if source else "target reads")
         limited = source and self.source_rows_per_second < math.inf
-
-        def end_read(permission: asyncio.Future[Any]) -> None:
-            if not permission.cancelled():
-                permission.exception()  # If the read was cancelled, nobody else takes it, and asyncio would log it.
-            self._coordinator.notify(protocol.END_READ, source)
-
         permission = asyncio.ensure_future(self._coordinator.call(protocol.BEGIN_READ, rows, source, is_page))
         try:
             with self.waiting("source_limits" if limited else what):
-                self.source_rows_per_second = await asyncio.shield(permission) or math.inf
+                self.source_rows_per_second = await shielded(permission) or math.inf
             with self.waiting(what):
                 yield
         finally:  # a read that is cancelled while it waits is still given its turn, and must hand that back
-            permission.add_done_callback(end_read)
+            permission.add_done_callback(lambda _: self._coordinator.notify(protocol.END_READ, source))
 
     async def pay_for_reads(self, units: int) -> None:
         """Report the read units that a read has used, and wait until the budget has covered them.

@@ -19,6 +19,7 @@ from migrate.engines.checkpoints import PendingCheckpoint
 from migrate.engines.protocol import WorkerConfig
 from migrate.engines.remote.credentials import use_aws_credentials
 from migrate.engines.rpc import RpcConnection, picklable, unpickle
+from migrate.shielding import shielded
 from migrate.state.counts import Count
 from migrate.state.s3 import S3Access
 from migrate.state.shared_storage import SharedStorage
@@ -180,7 +181,7 @@ class _WorkerPass:
     async def _checkpoint(self) -> None:
         checkpoint, self._unsaved = self._unsaved, PendingCheckpoint(self._config.unresumable)
         self._last_checkpoint = asyncio.create_task(self._save(checkpoint, self._last_checkpoint))
-        await asyncio.shield(self._last_checkpoint)
+        await shielded(self._last_checkpoint)
 
     async def _save(self, checkpoint: PendingCheckpoint, previous: asyncio.Task[None] | None) -> None:
         """Wait for the previous checkpoint, and fail if that did. Otherwise a later cursor would cover a gap."""

@@ -16,6 +16,7 @@ from math import inf
 from ssl import SSLContext
 from typing import cast
 
+from migrate.shielding import shielded
 from migrate.wire import frames, messages, segments
 from migrate.wire.frames import Frame, FrameSplitter, MalformedError, Opcode
 from migrate.wire.handshake import Authenticator, Handshake
@@ -140,10 +141,8 @@ class Connection(asyncio.Protocol):
         """Prepare the statement on this connection, once however many callers ask."""
         if cql not in self._prepared:
             self._prepared[cql] = asyncio.ensure_future(self._prepare(cql))
-            # Its callers may all have been cancelled, and asyncio would then print its error.
-            self._prepared[cql].add_done_callback(lambda task: task.cancelled() or task.exception())
         task = self._prepared[cql]
-        return task.result() if task.done() else await asyncio.shield(task)
+        return task.result() if task.done() else await shielded(task)
 
     async def _prepare(self, cql: str) -> Prepared:
         try:

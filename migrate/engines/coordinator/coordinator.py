@@ -21,6 +21,7 @@ from migrate.engines.coordinator.work_queue import WorkQueue
 from migrate.engines.cost_limit import CostLimiter
 from migrate.engines.protocol import HeartbeatReply, UnitOfJob
 from migrate.errors import IncompleteError, MigrateError
+from migrate.shielding import shielded
 from migrate.state import parquet
 from migrate.state.counts import Counts
 from migrate.state.journal import Journal
@@ -133,7 +134,7 @@ class Coordinator:
         assert handler
         if what not in self._requests[task]:
             self._requests[task][what] = in_background(lambda: handler(what))
-        await asyncio.shield(self._requests[task][what])
+        await shielded(self._requests[task][what])
 
     async def check_before_change(self, task: Task, saving: bool) -> None:
         check = self._assignments[task].before_change

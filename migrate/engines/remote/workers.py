@@ -22,6 +22,7 @@ from migrate.engines.remote.task import TaskReply, WorkerBootstrap, digest, rele
 from migrate.engines.remote.tls import certificate_in, new_identity, tls_context
 from migrate.engines.rpc import RpcConnection, picklable
 from migrate.errors import IncompleteError
+from migrate.shielding import shielded
 from migrate.state.s3 import S3Access
 
 _Result = TypeVar("_Result")
@@ -101,7 +102,7 @@ class RemoteWorkers:
             writer.close()
 
         self._wanted.clear()
-        await asyncio.shield(self._open_once())
+        await shielded(self._open_once())
         await self._end_tasks()
         server = await asyncio.start_server(send_access, self._address, 0, ssl=self._context, backlog=count + 100)
         bootstrap, pickled = replace(self._bootstrap, port=server.sockets[0].getsockname()[1]), pickle.dumps(work)
