@@ -38,6 +38,7 @@ class FingerprintJob:
     metered: bool = False  # also count the bytes that a scan of these rows would be charged for on the target
     snapshot: bool = False  # also keep what a rollback needs
     lists_untimed: bool = False  # also list the rows that have hidden expiries
+    hidden_by: TableSide | None = None  # also count the rows that would have hidden expiries on this other side
     lookups: Mapping[str, FingerprintJob] = field(default_factory=dict)  # lookups that its scan can serve, by name
     task: Task | None = None  # its own, if that task's assignment has an index of the recorded hidden expiries
 
@@ -68,6 +69,8 @@ class FingerprintJob:
                 receipt.output(SNAPSHOT, entries)
         receipt.counts[Count.READ] += int(batch.counted.sum())
         receipt.output(FINGERPRINTS, found := fingerprints(batch, self.known_hidden_expiries, keys))
+        if self.hidden_by:
+            receipt.counts[Count.UNTIMED] += int(self.hidden_by.hides_expiries(batch).sum())
         if self.lists_untimed:
             receipt.output(UNTIMED, found.filter(self.side.hides_expiries(batch)))
 

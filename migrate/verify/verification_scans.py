@@ -57,7 +57,7 @@ class VerificationScans:
 
     def __init__(self, passes: Passes, options: VerifyOptions, *, for_repair: bool, snapshot: bool) -> None:
         self._passes, self._journal, self._options = passes, passes.journal, options
-        self._snapshot = snapshot
+        self._snapshot, self._for_repair = snapshot, for_repair
         self._keeps_source_scan = for_repair or snapshot
 
     def run(self, tables: Sequence[TableInProgress]) -> None:
@@ -133,8 +133,11 @@ class VerificationScans:
         # With no record of what was written, even a row that never expires on the source may do so on the target.
         needs_proof = table.frozen and self._keeps_source_scan and not table.has_baseline
         may_hide = target.ttl_enabled and on_source != on_both
+        snapshot = self._snapshot and not pair.plan.lookup
+        # The scan of the target cannot count the rows that a repair has yet to write.
+        hidden_by = target if self._for_repair and not target.recovers_ttl else None
         return (
-            FingerprintJob(pair.plan, source, on_source, snapshot=self._snapshot and not pair.plan.lookup),
+            FingerprintJob(pair.plan, source, on_source, snapshot=snapshot, hidden_by=hidden_by),
             FingerprintJob(pair.plan, target, on_both, lists_untimed=needs_proof and may_hide),
         )
 
@@ -184,6 +187,6 @@ def _note_totals(table: TableInProgress, source: Tally, target: Tally) -> None:
     check.read_units += source.counts[Count.READ_UNITS] + target.counts[Count.READ_UNITS]
     if source.counts[Count.KEY_CHANGED] and (source.counts[Count.TRANSFORM_FAILED] or not table.frozen):
         table.untraceable = True
-    if unknown := max(source.counts[Count.UNKNOWN_EXPIRY], target.counts[Count.UNKNOWN_EXPIRY]):
+    if unknown := max(source.counts[Count.UNTIMED], *(each.counts[Count.UNKNOWN_EXPIRY] for each in (source, target))):
         sides = comparable(table.pair)
         check.untimed, check.untimed_columns = unknown, sorted(sides[0].unreadable | sides[1].unreadable)

@@ -97,3 +97,12 @@ def test_with_no_record_a_repair_writes_again_what_may_expire_on_the_target(trip
     assert trip.element_ttls("t", "l", "WHERE k = 2") == [None]
     assert integers_as_of(trip.backend, f'SELECT k FROM "{trip.keyspace}".t', int(time.time()) + 5000) == [1, 2, 3]
     assert trip("verify", "--repair", "--dir", "elsewhere")["t"]["repaired"] == 0
+
+
+def test_a_repair_says_that_it_could_not_check_the_expiries_that_it_wrote(trip, rehearse):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, v int, l list<int>); INSERT INTO ks.t (k, v) VALUES (-1, 1)")
+    trip.fill("INSERT INTO ks.t (k, l) VALUES (?, [1]) USING TTL 9000", [(k,) for k in range(3)])
+    trip.playbook(target=rehearse().url)
+    trip("create")
+    (gap,) = trip("verify", "--repair")["t"]["not_checked"]
+    assert gap.startswith("in 3 rows, expiries")
