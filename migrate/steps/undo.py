@@ -22,8 +22,9 @@ from migrate.steps.rollback import Rollback
 from migrate.steps.shared.admission import Intent
 from migrate.steps.shared.startup import prepare_transfer, start_engine
 from migrate.verify import undo_job
-from migrate.verify.net_changes import count_saved_rows, net_changes
+from migrate.verify.net_changes import count_saved_rows, net_changes, saved_files
 from migrate.verify.passes import Passes
+from migrate.verify.rollback.cut_over_rows import remember_undone
 from migrate.verify.undo_job import UndoJob
 
 _RESTORE = "undo"
@@ -66,8 +67,7 @@ def _last_saved(journal: Journal, tables: set[str]) -> list[SavedPass]:
 
 
 def _has_rows(journal: Journal, saved: SavedPass) -> bool:
-    paths = [path for kind in (DELETED, OVERWRITTEN) for path in journal.kept_files(saved.task, kind)]
-    return any(parquet.count_rows(path, rows.SCHEMA) for path in paths)
+    return any(parquet.count_rows(path, rows.SCHEMA) for path in saved_files(journal, saved.task))
 
 
 def _refuse_unless_rows_fit(journal: Journal, saved: SavedPass, pair: TablePair) -> None:
@@ -103,9 +103,10 @@ def _restore(transfer: Transfer, gate: Gate, saved: list[SavedPass]) -> list[Tab
     for name in () if gate.backwards else permits:
         with journal.editing(name) as record:
             record.restored, record.doubtful, record.current_as_of = True, True, None
-    for name in permits if gate.backwards else ():
-        with journal.editing(name) as record:
+    for each in saved if gate.backwards else ():
+        with journal.editing(each.table) as record:
             record.undid_rollback = True
+        remember_undone(journal, each.table, saved_files(journal, each.task))
     known = {each.table for each in saved if each.knows_expiries}
     counts: dict[str, Counter[str]] = {each.table: Counter() for each in saved}
     notes: dict[str, list[str]] = {each.table: [] for each in saved}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby, islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +23,10 @@ _SAVED = """
     WHERE {where} ORDER BY static DESC, key, read_at"""
 
 
+def saved_files(journal: Journal, task: Task) -> list[Path]:
+    return [path for each in (DELETED, OVERWRITTEN) for path in journal.kept_files(task, each)]
+
+
 def count_saved_rows(journal: Journal, task: Task) -> int:
     """Count each row once, however often the pass has saved it."""
     with _saved_by(journal, task) as join:
@@ -31,8 +36,7 @@ def count_saved_rows(journal: Journal, task: Task) -> int:
 @contextmanager
 def _saved_by(journal: Journal, task: Task) -> Iterator[Join]:
     with open_join(journal.folder) as join:
-        paths = [path for each in (DELETED, OVERWRITTEN) for path in journal.kept_files(task, each)]
-        join.register("saved", paths, rows.SCHEMA)
+        join.register("saved", saved_files(journal, task), rows.SCHEMA)
         yield join
 
 

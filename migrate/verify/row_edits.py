@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
+from types import MappingProxyType
 
 from migrate.cql.batch import NEVER, TablePart
 from migrate.cql.canonical import are_equal
-from migrate.cql.cells import elements_of
+from migrate.cql.cells import Element, collection_of, elements_of
 from migrate.cql.row import RawRow, empty_row
+from migrate.cql.types import CqlType
+from migrate.cql.values import join_members, split_cells
 from migrate.verify.compare import TOLERANCE_SECONDS
 
 
@@ -42,13 +45,14 @@ def edit_of(
     unknown: Collection[int],
     now: float,
     key_retimed: bool = False,
+    untouched: Mapping[int, Sequence[bool]] = MappingProxyType({}),
 ) -> Edit | None:
     """Return the edit that makes the application's changes in `original`, or None if it needs none.
 
     `copy` is the target's row with its transforms undone. Either row is None if it does not exist. Among the value
     columns, `changed` are those that the application has changed, `copied` are those in which the target had a value
     before, and `unknown` are those whose expiry the target cannot tell. `key_retimed` says that the application has
-    given the key itself another expiry.
+    given the key itself another expiry. `untouched` marks, by column, the original's elements that are to stay.
     """
     if original is None:
         if copy is None:
@@ -57,7 +61,7 @@ def edit_of(
         return Edit(copy, present, guesses_expiry=not present or not present.isdisjoint(unknown))
     if copy is None:
         held = [at for at, value in enumerate(original.values) if value is not None]
-        if not part.static and all(at in copied for at in held):
+        if not part.static and all(at in copied for at in held) and not any(map(any, untouched.values())):
             return Edit(original, deletes=True)
         copy = empty_row(part, original.key)  # cells that were never copied stay, and so does their row
     row = RawRow(original.key, list(original.values), list(original.expiries), original.row_expiry)
@@ -72,6 +76,8 @@ def edit_of(
         row.take(copy, at)
         if at in unknown and copy.values[at] is not None:
             guesses |= _keep_element_expiries(part, at, original, row)
+        if any(untouched.get(at, ())):
+            _keep_elements(part.values[at].type, at, original, row, untouched[at])
     key_retimed &= abs(original.row_expiry - copy.row_expiry) > TOLERANCE_SECONDS
     if not (columns or key_retimed):
         return None
@@ -111,11 +117,37 @@ def _keep_element_expiries(part: TablePart, at: int, original: RawRow, row: RawR
     type = part.values[at].type
     if not type.is_multi_cell or original.values[at] is None:
         return True
-    before, expiries = elements_of(original.values[at], type), original.expiries[at]
-    known = dict(zip(before, expiries * len(before) if len(expiries) == 1 else expiries, strict=True))
+    known = dict(_timed_elements(type, at, original))
     guess, after = max(row.expiries[at], default=NEVER), elements_of(row.values[at], type)
     row.expiries[at] = [known.get(element, guess) for element in after]
     return any(element not in known for element in after)
+
+
+def _keep_elements(type: CqlType, at: int, original: RawRow, row: RawRow, untouched: Sequence[bool]) -> None:
+    """Put the original's untouched elements into `row`, with their own expiries, unless another has their place."""
+
+    def place(element: Element) -> object:
+        return element[0] if not type.is_collection else split_cells(element[1])[0]
+
+    kept = list(compress(_timed_elements(type, at, original), untouched))
+    own_expiries, written = dict(kept), _timed_elements(type, at, row)
+    taken = {place(element) for element, _ in written}
+    merged = [pair for pair in kept if place(pair[0]) not in taken]
+    merged += [(element, own_expiries.get(element, until)) for element, until in written]
+    if type.is_collection:
+        row.values[at] = collection_of([element for element, _ in merged])
+    else:
+        merged.sort()
+        fields = dict(element for element, _ in merged)
+        row.values[at] = join_members([fields.get(number) for number in range(len(type.args))], type)
+    row.expiries[at] = [until for _, until in merged]
+
+
+def _timed_elements(type: CqlType, at: int, row: RawRow) -> list[tuple[Element, int]]:
+    if row.values[at] is None:
+        return []
+    elements, expiries = elements_of(row.values[at], type), row.expiries[at]
+    return list(zip(elements, expiries * len(elements) if len(expiries) == 1 else expiries, strict=True))
 
 
 def same_value(part: TablePart, at: int, one: RawRow, other: RawRow) -> bool:

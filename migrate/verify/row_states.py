@@ -24,6 +24,8 @@ from migrate.verify.compare import TOLERANCE_SECONDS
 
 # The kinds of file: the rows at the cut-over, and the states that a rollback has seen since.
 SNAPSHOT, LATER = "snapshot", "later"
+# The hash of an attempt that stands for `undo` putting the source's row back. That of a row is odd.
+UNDONE = 2
 
 
 class SeenOn(StrEnum):
@@ -130,7 +132,7 @@ def _elements_retimed(part: TablePart, at: int, before: RowState, after: RowStat
     if after.value[at] is None or (expiry := before.expiries[at]) is None:
         return False
     held = after.elements.get(at)
-    held = held or [(each, after.expiries[at] or NEVER) for each in _element_hashes(part, at, after.value[at])]
+    held = held or [(each, after.expiries[at] or NEVER) for each in element_hashes(part, at, after.value[at])]
     earlier = defaultdict(list)  # a list can hold one value several times
     for element, until in before.elements.get(at) or [(each, expiry) for each, _ in held]:
         earlier[element].append(until)
@@ -141,7 +143,7 @@ def _cell_changed(part: TablePart, at: int, before: RowState, after: RowState, t
     assert before.cells is not None and after.cells is not None
     expiry = before.expiries[at]
     if at in before.elements:
-        held = _element_hashes(part, at, after.value[at]) if after.cells[at] else []
+        held = element_hashes(part, at, after.value[at]) if after.cells[at] else []
         lasting = [each for each, until in before.elements[at] if until > now + TOLERANCE_SECONDS]
         possible = [each for each, until in before.elements[at] if until > now - TOLERANCE_SECONDS]
         return not (_is_within(lasting, held) and _is_within(held, possible))
@@ -220,7 +222,7 @@ def _elements(batch: Batch) -> list[list[list[int]] | None]:
     elements: list[list[list[int]] | None] = [None] * len(batch)
     for row, at in np.argwhere(batch.expiries < 0).tolist():
         pairs = zip(
-            _element_hashes(batch.part, at, batch.values.value(row, at)),
+            element_hashes(batch.part, at, batch.values.value(row, at)),
             batch.element_expiries(row, at).tolist(),
             strict=True,
         )
@@ -228,7 +230,7 @@ def _elements(batch: Batch) -> list[list[list[int]] | None]:
     return elements
 
 
-def _element_hashes(part: TablePart, at: int, value: bytes | None) -> list[int]:
+def element_hashes(part: TablePart, at: int, value: bytes | None) -> list[int]:
     elements = elements_of(value, part.values[at].type)
     hashes: list[int] = (
         Cells.of(number.to_bytes(2) + data for number, data in elements).hashes().view(np.int64).tolist()

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from migrate.state import fingerprints, parquet
+from migrate import clock
+from migrate.state import fingerprints, parquet, rows
 from migrate.state.journal import Journal
 from migrate.state.table_record import CutOverRows
 from migrate.state.units import OutputFile, Task
 from migrate.verify import row_states, suspects
 from migrate.verify.baseline import Baseline
 from migrate.verify.join import Join, open_join
-from migrate.verify.row_states import LATER, SNAPSHOT, SeenOn
+from migrate.verify.row_states import LATER, SNAPSHOT, UNDONE, SeenOn
 from migrate.verify.row_updates import VERIFIED
 from migrate.verify.task_kinds import FOLLOW, LAST_SCAN
 
@@ -52,8 +53,29 @@ def keep_followed_rows(journal: Journal, name: str, rejected: list[dict[str, obj
 
 
 def _remember_absent(journal: Journal, name: str, keys: Iterable[list[dict[str, object]]]) -> None:
-    task, absent = states_task(name), {"seen": SeenOn.TARGET.value, "seen_at": AT_CUT_OVER, "hash": 0}
-    tables = (pa.Table.from_pylist([each | absent for each in some], row_states.SCHEMA) for some in keys)
+    _remember(journal, name, keys, {"seen": SeenOn.TARGET.value, "seen_at": AT_CUT_OVER, "hash": 0})
+
+
+def remember_undone(journal: Journal, name: str, saved: Sequence[Path]) -> None:
+    """Record that `undo` is about to put these saved rows back on the source.
+
+    The next pass could not always tell by looking, because the transforms may leave out a row both before and after.
+    """
+    with open_join(journal.folder) as join:
+        join.register("later", journal.kept_files(states_task(name), LATER), row_states.SCHEMA)
+        join.register("saved", saved, rows.SCHEMA, partitioned=False)
+        found = join.rows(f"""
+            SELECT static, key, min(source_key) AS source_key FROM later l
+            WHERE seen <> '{SeenOn.SOURCE}' AND seen_at > {AT_CUT_OVER} AND EXISTS (
+                FROM saved s WHERE s.static = l.static AND s.key = coalesce(l.source_key, l.key)
+            ) GROUP BY static, key""")
+        state = {"seen": SeenOn.ATTEMPT.value, "seen_at": clock.now(), "hash": UNDONE}
+        _remember(journal, name, (table.to_pylist() for table in found), state)
+
+
+def _remember(journal: Journal, name: str, keys: Iterable[list[dict[str, object]]], state: dict[str, object]) -> None:
+    task = states_task(name)
+    tables = (pa.Table.from_pylist([each | state for each in some], row_states.SCHEMA) for some in keys)
     path = journal.new_file(task, LATER)
     journal.checkpoint({}, [OutputFile(task, LATER, path, parquet.write(path, row_states.SCHEMA, tables))])
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from migrate import clock
 from migrate.cql.batch import Batch, TablePart
-from migrate.cql.row import batch_of, rows_of
+from migrate.cql.row import RawRow, batch_of, rows_of
 from migrate.engines.api import Worker
 from migrate.errors import InputError
 from migrate.load.read.by_key import FoundRows, KeyChunk, KeyReader
@@ -34,6 +34,7 @@ from migrate.verify import row_states, suspects
 from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
 from migrate.verify.recheck_job import CONFIRMED
 from migrate.verify.rollback.decision import Conflict, Decision, MergeRules
+from migrate.verify.rollback.elements import untouched_elements, with_known_expiries
 from migrate.verify.row_edits import Edit, edit_of
 from migrate.verify.row_states import LATER, RowState, SeenOn, states_of
 from migrate.verify.tracing import Traced, trace
@@ -61,6 +62,7 @@ class MergeJob:
     states_task: Task  # the task under which the states that it sees are stored
     permit: Permit | None
     overwrite: bool
+    retimed: bool  # a transform sets expiries on the target. `plan` may be without it.
 
     def start(self, worker: Worker) -> Merger:
         return Merger(self, worker)
@@ -157,10 +159,15 @@ class Merger:
         original_rows = {key: row for row, key in enumerate(work.traced.original.keys.pack().tolist())}
         absent = RowState.absent(found.batch.part)
         rules = self._rules(found.batch.part)
+        transformed = cache(lambda: set(self._job.plan.apply(work.traced.original)[1].tolist()))
         for place, earlier in enumerate(chunk.entries["earlier"].to_pylist()):
             source, target = on_source.get(place, absent), on_target.get(place, absent)
             original = original_rows.get(work.traced.source_keys[place])
-            decision = rules.decide(earlier or [], source, target, has_original=original is not None, now=began)
+            exists = original is not None
+            moved = self._job.plan.rekeyed and exists and not source.exists and original in transformed()
+            decision = rules.decide(earlier or [], source, target, has_original=exists, has_other_key=moved, now=began)
+            if decision.before and self._job.target.ttl_enabled:
+                target = with_known_expiries(rules.part, decision.before, source, target, rules.target_timed, began)
             work.keys.append(
                 MergedKey(place, target, source, target_rows.get(place), original, decision, decision.agreed)
             )
@@ -172,7 +179,7 @@ class Merger:
             part,
             source_timed=[job.source.knows_expiry_of(job.plan.origin(column.name)) for column in part.values],
             target_timed=[job.target.knows_expiry_of(column.name) for column in part.values],
-            rekeyed=job.plan.rekeyed,
+            retimed=job.retimed,
             filtered=job.plan.row_filter is not None,
             overwrite=job.overwrite,
             exact=job.source.recovers_ttl and job.target.recovers_ttl,
@@ -199,18 +206,40 @@ class Merger:
         for key in (key for key in changed if not key.failure):
             change = key.decision.change
             assert change and change.columns is not None
-            had = tuple(at for at, cell in enumerate(key.decision.cells_before) if cell)
+            had = tuple(at for at, copied in enumerate(key.decision.copied) if copied)
+            original = None if key.original_row is None else original_rows[key.original_row]
             key.edit = edit_of(
                 part,
-                None if key.original_row is None else original_rows[key.original_row],
+                original,
                 rows.get(key.place),
                 changed=on_source(change.columns),
                 copied=on_source(had),
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
                 key_retimed=change.key_retimed,
+                untouched=self._untouched(work, key, part, original) if job.retimed and original else {},
             )
             key.agreed = key.edit is None
+
+    def _untouched(self, work: MergedChunk, key: MergedKey, part: TablePart, original: RawRow) -> dict[int, list[bool]]:
+        """Mark the elements that stay as they are in the original's collections, by each one's position in `part`."""
+        job, decision, target_part = self._job, key.decision, work.on_target.batch.part
+        assert decision.before and decision.change
+        found = {}
+        for at in () if decision.deletes_row else decision.change.columns or ():
+            column = target_part.values[at]
+            for place in changed_on_source(job.plan, target_part, part, [at], strict=True):
+                value = original.values[place]
+                # Elements are matched by their bytes, so the transforms must have left those alone.
+                as_copied = (
+                    key.on_source.value[at] == value if key.on_source.exists else column.type == part.values[place].type
+                )
+                if column.type.is_multi_cell and value is not None and as_copied:
+                    timed = job.target.knows_expiry_of(column.name)
+                    found[place] = untouched_elements(
+                        target_part, at, value, decision.before, key.on_target, timed, work.began
+                    )
+        return found
 
     async def _write(self, work: MergedChunk, receipt: Receipt) -> None:
         """Write the edits to the source, as far as the permit allows."""

@@ -25,7 +25,7 @@ from migrate.state.saved_passes import ROLLBACK_TASKS
 from migrate.state.table_record import CutOverRows
 from migrate.state.units import Task
 from migrate.verify import row_states, suspects
-from migrate.verify.compare import KINDS
+from migrate.verify.compare import EXTRA, KINDS
 from migrate.verify.differences import examples
 from migrate.verify.fingerprint_job import FingerprintJob
 from migrate.verify.join import Join, differing, hidden_changes
@@ -71,7 +71,8 @@ def merge_job(
     journal: Journal, pair: TablePair, task: Task, permit: Permit | None, *, overwrite: bool = False
 ) -> MergeJob:
     target = replace(pair.target, unknown_ttl=pair.plan.unknown_ttl)
-    return MergeJob(_source_plan(journal, pair), pair.source, target, task, states_task(pair.name), permit, overwrite)
+    plan, retimed = _source_plan(journal, pair), pair.plan.counts_from_writes
+    return MergeJob(plan, pair.source, target, task, states_task(pair.name), permit, overwrite, retimed)
 
 
 def _source_plan(journal: Journal, pair: TablePair) -> TablePlan:
@@ -100,6 +101,7 @@ class RollbackPass:
         self.changes: dict[str, PlannedChanges] = {}  # for each table whose suspects have been looked for
         self.remembered: dict[str, Path] = {}  # the file of states that the pass has added for rejected rows, if any
         self.began_at = clock.now()
+        self._why_not_deleting: dict[str, str] = {}
 
     def run(self) -> dict[str, TableCheck]:
         """Return the result for each plan's name. The results themselves name each table as the target does."""
@@ -213,7 +215,7 @@ class RollbackPass:
 
     def _plan_changes(self, pair: TablePair, join: Join, whole: bool) -> PlannedChanges:
         """Return what the pass would change on the source, judging by the target's changes since it was last seen."""
-        check, options = self._checks[pair.name], self._options
+        options = self._options
         # A row that a follower has merged since the scan began may be newer than the scan.
         merged = f"(FROM later WHERE seen_at > {self.began_at})"
         before = f"(FROM {last_known(SeenOn.TARGET)} ANTI JOIN {merged} USING (static, key))"
@@ -221,10 +223,11 @@ class RollbackPass:
         deleting = options.delete_extra and whole
         if self._gate and options.delete_extra:
             if deletes and not whole:
-                check.notes.append("extra rows were kept, because deleting needs complete scans of both sides")
+                self._why_not_deleting[pair.name] = (
+                    "extra rows were kept, because deleting needs complete scans of both sides"
+                )
             elif whole and options.limits_deletes and (why := self._gate.why_keep_extra(pair, deletes, target_rows)):
-                check.notes.append(why)
-                deleting = False
+                self._why_not_deleting[pair.name], deleting = why, False
         return PlannedChanges(target_rows, inserts, overwrites, deletes if whole else 0, deleting, whole)
 
     def _conclude(self, name: str, check: TableCheck) -> None:
@@ -233,6 +236,8 @@ class RollbackPass:
         check.errors, check.counts, check.repaired = self._passes.errors[name], findings.counts(), counts
         check.counts.update({what: counts[what] for what in (Count.CONFLICTS, Count.SOURCE_ONLY, Count.REJECTED)})
         check.found = Counter({kind: counts[FOUND[kind]] for kind in KINDS}) if self._gate else None
+        if check.counts[EXTRA] and not check.held and (why := self._why_not_deleting.get(name)):
+            check.notes.append(why)
         if check.counts[Count.CONFLICTS]:
             check.notes.append(
                 f"{counted(check.counts[Count.CONFLICTS])} changed on the original cluster since the cut-over, and "

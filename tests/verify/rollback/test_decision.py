@@ -15,13 +15,20 @@ def state(of_row):
     return states_of(batch(PART, of_row))[0] if of_row else RowState.absent(PART)
 
 
-def decide(at_cut_over, source, target, *later, left_out=False, **rules):
+def decide(at_cut_over, source, target, *later, has_other_key=False, **rules):
     """`later` are pairs of where a row was seen since the cut-over, and that row."""
     earlier = snapshot(batch(PART, at_cut_over), None).to_pylist() if at_cut_over else []
     for second, (seen, each) in enumerate(later):
         earlier += entries(False, [(b"key", None, seen, state(each))], NOW + second).to_pylist()
     rules = MergeRules(PART, [True, True], [True, True], **rules)
-    return rules.decide(earlier, state(source), state(target), has_original=bool(source) or left_out, now=NOW)
+    return rules.decide(
+        earlier,
+        state(source),
+        state(target),
+        has_original=bool(source) or has_other_key,
+        has_other_key=has_other_key,
+        now=NOW,
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,4 +88,4 @@ def test_a_row_that_the_target_rejected_is_not_deleted_from_the_source():
 
 
 def test_a_new_row_does_not_replace_one_that_the_transforms_give_another_key():
-    assert decide(None, None, NEW, left_out=True, rekeyed=True) == Decision(conflict=Conflict.NEVER_COPIED)
+    assert decide(None, None, NEW, has_other_key=True) == Decision(conflict=Conflict.NEVER_COPIED)
