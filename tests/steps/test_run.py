@@ -35,7 +35,7 @@ def test_a_run_resumes_at_the_step_that_stopped_and_then_has_nothing_to_do(trip,
     target = rehearse()
     trip.playbook(target=target.url)
 
-    running = trip.start("run", "--write-units", 400)
+    running = trip.start("run", "--write-units", 50)  # so slow that the 10 s in which pages may finish leave rows over
     running.wait_until(lambda: target.stats()["write_units"])
     running.signal(signal.SIGINT)
     assert running.wait().code == 130
