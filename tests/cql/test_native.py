@@ -53,3 +53,12 @@ def test_a_kernel_that_could_raise_is_refused_when_it_is_compiled():
 
     with pytest.raises(TypeError, match="checked may not allocate memory or raise"):
         address_of(checked, [KernelParameter.parse("i8")])
+
+
+def test_a_kernel_compiles_by_itself_if_only_its_inner_function_calls_a_helper():
+    program = (
+        "from migrate.cql.native import loading; "
+        "loading._read = lambda *_: None; "  # as on a machine where no kernel has been compiled yet
+        "from migrate.cql.cells import Cells; print(len(set(Cells.of([b'a', b'b', b'a']).hashes())))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "2"

@@ -5,7 +5,8 @@ its arrays from raw pointers, and llvmlite turns the LLVM code of that callback 
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -74,11 +75,18 @@ def _entry_point(function: Callable[..., object], parameters: Sequence[KernelPar
 
 def _allow_calls_from(function: Callable[..., object], seen: set[object]) -> None:
     """Let numba compile the plain functions of the same module that this one calls, without reference counting."""
-    for name in function.__code__.co_names:
+    for name in _names_used(function.__code__):
         helper = function.__globals__.get(name)
         if inspect.isfunction(helper) and helper.__module__ == function.__module__ and helper not in seen:
             seen.add(register_jitable(error_model="numpy", _nrt=False)(helper))
             _allow_calls_from(helper, seen)
+
+
+def _names_used(code: CodeType) -> Iterator[str]:
+    """Yield the global names in a function's code, and in that of the functions which it defines."""
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names_used(inner)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
