@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, product
+from enum import Enum, auto
+from itertools import product
 from types import MappingProxyType
 
 from migrate.cql.batch import NEVER, TablePart
@@ -14,6 +15,15 @@ from migrate.cql.row import RawRow, empty_row
 from migrate.cql.types import CqlType
 from migrate.cql.values import join_members, split_cells
 from migrate.verify.compare import TOLERANCE_SECONDS
+from migrate.verify.row_states import is_within
+
+
+class ElementFate(Enum):
+    """What has become of the copy of one element of a collection or user type."""
+
+    UNCHANGED = auto()
+    CHANGED = auto()  # by the application, which may have removed it
+    EXPIRED = auto()  # or it never arrived
 
 
 @dataclass(frozen=True)
@@ -45,14 +55,14 @@ def edit_of(
     unknown: Collection[int],
     now: float,
     key_retimed: bool = False,
-    untouched: Mapping[int, Sequence[bool]] = MappingProxyType({}),
+    fates: Mapping[int, Sequence[ElementFate]] = MappingProxyType({}),
 ) -> Edit | None:
     """Return the edit that makes the application's changes in `original`, or None if it needs none.
 
     `copy` is the target's row with its transforms undone. Either row is None if it does not exist. Among the value
     columns, `changed` are those that the application has changed, `copied` are those in which the target had a value
     before, and `unknown` are those whose expiry the target cannot tell. `key_retimed` says that the application has
-    given the key itself another expiry. `untouched` marks, by column, the original's elements that are to stay.
+    given the key itself another expiry. `fates` has, by column, those of the original's elements.
     """
     if original is None:
         if copy is None:
@@ -61,7 +71,8 @@ def edit_of(
         return Edit(copy, present, guesses_expiry=not present or not present.isdisjoint(unknown))
     if copy is None:
         held = [at for at, value in enumerate(original.values) if value is not None]
-        if not part.static and all(at in copied for at in held) and not any(map(any, untouched.values())):
+        outlives_copy = any(ElementFate.EXPIRED in each for each in fates.values())
+        if not (part.static or outlives_copy) and all(at in copied for at in held):
             return Edit(original, deletes=True)
         copy = empty_row(part, original.key)  # cells that were never copied stay, and so does their row
     row = RawRow(original.key, list(original.values), list(original.expiries), original.row_expiry)
@@ -76,8 +87,8 @@ def edit_of(
         row.take(copy, at)
         if at in unknown and copy.values[at] is not None:
             guesses |= _keep_element_expiries(part, at, original, row)
-        if any(untouched.get(at, ())):
-            _keep_elements(part.values[at].type, at, original, row, untouched[at])
+        if set(fates.get(at, ())) - {ElementFate.CHANGED}:
+            _keep_elements(part.values[at].type, at, original, row, fates[at])
     key_retimed &= abs(original.row_expiry - copy.row_expiry) > TOLERANCE_SECONDS
     if not (columns or key_retimed):
         return None
@@ -123,17 +134,21 @@ def _keep_element_expiries(part: TablePart, at: int, original: RawRow, row: RawR
     return any(element not in known for element in after)
 
 
-def _keep_elements(type: CqlType, at: int, original: RawRow, row: RawRow, untouched: Sequence[bool]) -> None:
-    """Put the original's untouched elements into `row`, with their own expiries, unless another has their place."""
+def _keep_elements(type: CqlType, at: int, original: RawRow, row: RawRow, fates: Sequence[ElementFate]) -> None:
+    """Give `row` the original's elements whose copies have expired, and the original's expiries for unchanged ones."""
 
     def place(element: Element) -> object:
-        return element[0] if not type.is_collection else split_cells(element[1])[0]
+        return split_cells(element[1])[0] if type.is_collection else element[0]
 
-    kept = list(compress(_timed_elements(type, at, original), untouched))
-    own_expiries, written = dict(kept), _timed_elements(type, at, row)
-    taken = {place(element) for element, _ in written}
-    merged = [pair for pair in kept if place(pair[0]) not in taken]
-    merged += [(element, own_expiries.get(element, until)) for element, until in written]
+    own, written = list(zip(_timed_elements(type, at, original), fates, strict=True)), _timed_elements(type, at, row)
+    unchanged = dict(pair for pair, fate in own if fate is ElementFate.UNCHANGED)
+    merged = [pair for pair, fate in own if fate is ElementFate.EXPIRED]
+    if type.name != "list":
+        taken = {place(element) for element, _ in written}
+        merged = [pair for pair in merged if place(pair[0]) not in taken]
+    elif is_within((pair[0] for pair, fate in own if fate is not ElementFate.CHANGED), (pair[0] for pair in written)):
+        merged = []  # the application has written the whole list again
+    merged += [(element, unchanged.get(element, until)) for element, until in written]
     if type.is_collection:
         row.values[at] = collection_of([element for element, _ in merged])
     else:

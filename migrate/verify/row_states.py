@@ -146,7 +146,7 @@ def _cell_changed(part: TablePart, at: int, before: RowState, after: RowState, t
         held = element_hashes(part, at, after.value[at]) if after.cells[at] else []
         lasting = [each for each, until in before.elements[at] if until > now + TOLERANCE_SECONDS]
         possible = [each for each, until in before.elements[at] if until > now - TOLERANCE_SECONDS]
-        return not (_is_within(lasting, held) and _is_within(held, possible))
+        return not (is_within(lasting, held) and is_within(held, possible))
     if not before.cells[at] or not after.cells[at]:
         return bool(after.cells[at] or (before.cells[at] and (expiry or NEVER) > now + TOLERANCE_SECONDS))
     if before.cells[at] != after.cells[at] or (expiry or NEVER) < now - TOLERANCE_SECONDS:
@@ -245,7 +245,7 @@ def _grouped(triples: list[list[int]] | None) -> dict[int, list[tuple[int, int]]
     return by_column
 
 
-def _is_within(few: Iterable[int], many: Iterable[int]) -> bool:
+def is_within(few: Iterable[object], many: Iterable[object]) -> bool:
     """Whether `many` has all of `few` in the same order, which matters in a list."""
     rest = iter(many)
     return all(each in rest for each in few)

@@ -1,66 +1,76 @@
-"""The elements of collections and user types in a rollback: when each expires, and which nobody has touched.
+"""The elements of collections and user types in a rollback: when each expires, and what has become of its copy.
 
 An element that expires on the target must not be taken for one that the application has removed. Keyspaces cannot
 report that expiry, and under the `ttl` transform the original's element outlives it.
 """
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 
 from migrate.cql.batch import NEVER, TablePart
 from migrate.verify.compare import TOLERANCE_SECONDS
+from migrate.verify.rollback.decision import MergeRules
+from migrate.verify.row_edits import ElementFate
 from migrate.verify.row_states import RowState, element_hashes
 
 
 def with_known_expiries(
-    part: TablePart, before: RowState, on_source: RowState, on_target: RowState, timed: Sequence[bool], now: float
+    rules: MergeRules, before: RowState, on_source: RowState, on_target: RowState, now: float
 ) -> RowState:
     """Return the target's state as it is to be stored, with the expiries on record in place of guessed ones.
 
-    `before` is the target's last stored state. Elements are listed unless they are the source's and expire together.
+    `before` is the target's last stored state.
     """
-    assert on_target.cells is not None and on_source.cells is not None
-    expiries, elements = list(on_target.expiries), dict(on_target.elements)
-    for at, column in enumerate(part.values):
-        if not (column.type.is_multi_cell and on_target.cells[at]):
-            continue
-        held = _timed_elements(part, at, on_target, on_target.value[at])
+    part, timed, cells = rules.part, rules.target_timed, on_target.cells
+    assert cells is not None and on_source.cells is not None
+    expiries, elements, row_expiry = list(on_target.expiries), dict(on_target.elements), on_target.row_expiry
+    for at in (at for at, column in enumerate(part.values) if cells[at] and column.type.is_multi_cell):
+        held = _elements_in(part, at, on_target, on_target.value[at])
         if not timed[at]:
             on_record = on_source if before.exists and before.expiries[at] is None else before
             members = on_source.value[at] if on_source.exists else on_target.value[at]
-            known = dict(_timed_elements(part, at, on_record, members))
-            # An element that has outlived its recorded expiry was written again.
-            held = [
-                (each, known[each] if known.get(each, 0) > now - TOLERANCE_SECONDS else guess) for each, guess in held
-            ]
-        expiries[at] = max(until for _, until in held)
-        if on_target.cells[at] != on_source.cells[at] or any(until != expiries[at] for _, until in held):
+            known: dict[int, deque[int]] = defaultdict(deque)  # a list can hold one value several times
+            for element, until in _elements_in(part, at, on_record, members):
+                if until > now - TOLERANCE_SECONDS:  # one that has outlived its recorded expiry was written again
+                    known[element].append(until)
+            held = [(each, known[each].popleft() if known[each] else guess) for each, guess in held]
+        expiries[at] = max((until for _, until in held), default=NEVER)
+        # Elements need no list while they expire together, and the source has just the same ones.
+        if (rules.retimed and cells[at] != on_source.cells[at]) or any(until != expiries[at] for _, until in held):
             elements[at] = held
-    state = replace(on_target, expiries=expiries, elements=elements)
-    if any(cell and not is_timed for cell, is_timed in zip(on_target.cells, timed, strict=True)):
-        state.row_expiry = max(each or NEVER for cell, each in zip(on_target.cells, expiries, strict=True) if cell)
-    return state
+    if any(cell and not is_timed for cell, is_timed in zip(cells, timed, strict=True)):
+        row_expiry = max(each or NEVER for cell, each in zip(cells, expiries, strict=True) if cell)
+    elif on_target.exists and not any(cells) and rules.retimed and not rules.exact and before.row_expiry > now:
+        row_expiry = before.row_expiry
+    return replace(on_target, row_expiry=row_expiry, expiries=expiries, elements=elements)
 
 
-def untouched_elements(
-    part: TablePart, at: int, value: bytes | None, before: RowState, on_target: RowState, timed: bool, now: float
-) -> list[bool]:
-    """Say of each element of the original's `value` whether the application has left it alone on the target.
+def element_fates(
+    rules: MergeRules, at: int, value: bytes | None, before: RowState, on_target: RowState, now: float
+) -> list[ElementFate]:
+    """Say of each element of the original's `value` what has become of its copy since the state `before`."""
+    part = rules.part
+    held = _elements_in(part, at, on_target, on_target.value[at]) if on_target.exists else []
+    expiries, left = dict(held), Counter(element for element, _ in held)
+    earlier: dict[int, list[int]] = defaultdict(list)
+    for element, until in _elements_in(part, at, before, value):
+        earlier[element].append(until)
 
-    That includes those that have expired there, or never arrived.
-    """
-    earlier = dict(_timed_elements(part, at, before, value))
-    held = dict(_timed_elements(part, at, on_target, on_target.value[at])) if on_target.exists else {}
+    def fate(element: int) -> ElementFate:
+        until = earlier[element].pop() if earlier[element] else 0
+        if until <= now - TOLERANCE_SECONDS or (until <= now + TOLERANCE_SECONDS and not left[element]):
+            return ElementFate.EXPIRED
+        if not left[element]:
+            return ElementFate.CHANGED
+        left[element] -= 1
+        retimed = rules.target_timed[at] and abs(expiries[element] - until) > TOLERANCE_SECONDS
+        return ElementFate.CHANGED if retimed else ElementFate.UNCHANGED
 
-    def is_untouched(element: int) -> bool:
-        if element in held:
-            return not timed or abs(held[element] - earlier.get(element, 0)) <= TOLERANCE_SECONDS
-        return earlier.get(element, 0) <= now + TOLERANCE_SECONDS
-
-    return [is_untouched(each) for each in element_hashes(part, at, value)]
+    # From the end, since of the equal values in a list it is usually the first that have expired.
+    return [fate(each) for each in element_hashes(part, at, value)[::-1]][::-1]
 
 
-def _timed_elements(part: TablePart, at: int, state: RowState, value: bytes | None) -> list[tuple[int, int]]:
+def _elements_in(part: TablePart, at: int, state: RowState, value: bytes | None) -> list[tuple[int, int]]:
     """Return each element's hash and expiry. A state that does not list its elements had those of `value`."""
     if at in state.elements:
         return state.elements[at]

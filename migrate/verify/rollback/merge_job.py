@@ -34,8 +34,8 @@ from migrate.verify import row_states, suspects
 from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
 from migrate.verify.recheck_job import CONFIRMED
 from migrate.verify.rollback.decision import Conflict, Decision, MergeRules
-from migrate.verify.rollback.elements import untouched_elements, with_known_expiries
-from migrate.verify.row_edits import Edit, edit_of
+from migrate.verify.rollback.elements import element_fates, with_known_expiries
+from migrate.verify.row_edits import Edit, ElementFate, edit_of
 from migrate.verify.row_states import LATER, RowState, SeenOn, states_of
 from migrate.verify.tracing import Traced, trace
 
@@ -167,7 +167,7 @@ class Merger:
             moved = self._job.plan.rekeyed and exists and not source.exists and original in transformed()
             decision = rules.decide(earlier or [], source, target, has_original=exists, has_other_key=moved, now=began)
             if decision.before and self._job.target.ttl_enabled:
-                target = with_known_expiries(rules.part, decision.before, source, target, rules.target_timed, began)
+                target = with_known_expiries(rules, decision.before, source, target, began)
             work.keys.append(
                 MergedKey(place, target, source, target_rows.get(place), original, decision, decision.agreed)
             )
@@ -203,6 +203,7 @@ class Merger:
         hidden = [not job.target.knows_expiry_of(column.name) for column in target_part.values]
         unknown = changed_on_source(job.plan, target_part, part, np.flatnonzero(hidden).tolist(), strict=True)
         on_source, original_rows = cache(partial(changed_on_source, job.plan, target_part, part)), rows_of(originals)
+        rules = self._rules(target_part)
         for key in (key for key in changed if not key.failure):
             change = key.decision.change
             assert change and change.columns is not None
@@ -217,29 +218,25 @@ class Merger:
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
                 key_retimed=change.key_retimed,
-                untouched=self._untouched(work, key, part, original) if job.retimed and original else {},
+                fates=self._element_fates(rules, key, part, original, work.began) if job.retimed and original else {},
             )
             key.agreed = key.edit is None
 
-    def _untouched(self, work: MergedChunk, key: MergedKey, part: TablePart, original: RawRow) -> dict[int, list[bool]]:
-        """Mark the elements that stay as they are in the original's collections, by each one's position in `part`."""
-        job, decision, target_part = self._job, key.decision, work.on_target.batch.part
+    def _element_fates(
+        self, rules: MergeRules, key: MergedKey, part: TablePart, original: RawRow, now: float
+    ) -> dict[int, list[ElementFate]]:
+        """Return those of the original's changed collections and user types, by each one's position in `part`."""
+        decision, fates = key.decision, {}
         assert decision.before and decision.change
-        found = {}
         for at in () if decision.deletes_row else decision.change.columns or ():
-            column = target_part.values[at]
-            for place in changed_on_source(job.plan, target_part, part, [at], strict=True):
+            type = rules.part.values[at].type
+            for place in changed_on_source(self._job.plan, rules.part, part, [at], strict=True):
                 value = original.values[place]
                 # Elements are matched by their bytes, so the transforms must have left those alone.
-                as_copied = (
-                    key.on_source.value[at] == value if key.on_source.exists else column.type == part.values[place].type
-                )
-                if column.type.is_multi_cell and value is not None and as_copied:
-                    timed = job.target.knows_expiry_of(column.name)
-                    found[place] = untouched_elements(
-                        target_part, at, value, decision.before, key.on_target, timed, work.began
-                    )
-        return found
+                alike = key.on_source.value[at] == value if key.on_source.exists else type == part.values[place].type
+                if type.is_multi_cell and value is not None and alike:
+                    fates[place] = element_fates(rules, at, value, decision.before, key.on_target, now)
+        return fates
 
     async def _write(self, work: MergedChunk, receipt: Receipt) -> None:
         """Write the edits to the source, as far as the permit allows."""
