@@ -106,7 +106,7 @@ def _restore(transfer: Transfer, gate: Gate, saved: list[SavedPass]) -> list[Tab
     for each in saved if gate.backwards else ():
         with journal.editing(each.table) as record:
             record.undid_rollback = True
-        remember_undone(journal, each.table, saved_files(journal, each.task))
+        remember_undone(journal, pairs[each.table].plan, saved_files(journal, each.task))
     known = {each.table for each in saved if each.knows_expiries}
     counts: dict[str, Counter[str]] = {each.table: Counter() for each in saved}
     notes: dict[str, list[str]] = {each.table: [] for each in saved}

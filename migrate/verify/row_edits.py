@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -16,6 +18,8 @@ from migrate.cql.types import CqlType
 from migrate.cql.values import join_members, split_cells
 from migrate.verify.compare import TOLERANCE_SECONDS
 from migrate.verify.row_states import is_within
+
+_Timed = tuple[Element, int]  # with its expiry
 
 
 class ElementFate(Enum):
@@ -70,9 +74,7 @@ def edit_of(
         present = frozenset(at for at, value in enumerate(copy.values) if value is not None)
         return Edit(copy, present, guesses_expiry=not present or not present.isdisjoint(unknown))
     if copy is None:
-        held = [at for at, value in enumerate(original.values) if value is not None]
-        outlives_copy = any(ElementFate.EXPIRED in each for each in fates.values())
-        if not (part.static or outlives_copy) and all(at in copied for at in held):
+        if not (part.static or _outlives_copy(part, original, copied, fates, now)):
             return Edit(original, deletes=True)
         copy = empty_row(part, original.key)  # cells that were never copied stay, and so does their row
     row = RawRow(original.key, list(original.values), list(original.expiries), original.row_expiry)
@@ -94,10 +96,25 @@ def edit_of(
         return None
     # A row that was made by UPDATE would vanish with its last cell. The target still has the row, so it gets an INSERT.
     emptied = all(value is None for value in row.values)
-    inserted = not part.static and (emptied or key_retimed or _ends_sooner(original, row, columns))
-    return Edit(
-        replace(row, row_expiry=copy.row_expiry) if inserted else row, frozenset(columns), False, not inserted, guesses
-    )
+    if not part.static and (emptied or key_retimed):
+        return Edit(replace(row, row_expiry=copy.row_expiry), frozenset(columns), guesses_expiry=guesses)
+    if not part.static and _ends_sooner(original, row, columns):
+        end = max(max(row.expiries[at]) for at, value in enumerate(row.values) if value is not None)
+        end = end if unknown else copy.row_expiry  # which is a guess if the expiry of any value is
+        return Edit(replace(row, row_expiry=end), frozenset(columns), guesses_expiry=guesses)
+    return Edit(row, frozenset(columns), update_only=True, guesses_expiry=guesses)
+
+
+def _outlives_copy(
+    part: TablePart, original: RawRow, copied: Collection[int], fates: Mapping[int, Sequence[ElementFate]], now: float
+) -> bool:
+    """Whether the original has a lasting cell or element that the target did not have when its row went."""
+    held = (at for at, value in enumerate(original.values) if value is not None)
+    ends = [max(original.expiries[at]) for at in held if at not in copied]
+    for at, each in fates.items():
+        elements = zip(_timed_elements(part.values[at].type, at, original), each, strict=True)
+        ends += [until for (_, until), fate in elements if fate is ElementFate.EXPIRED]
+    return max(ends, default=0) > now + TOLERANCE_SECONDS
 
 
 def _expire_alike(one: list[int], other: list[int]) -> bool:
@@ -142,13 +159,14 @@ def _keep_elements(type: CqlType, at: int, original: RawRow, row: RawRow, fates:
 
     own, written = list(zip(_timed_elements(type, at, original), fates, strict=True)), _timed_elements(type, at, row)
     unchanged = dict(pair for pair, fate in own if fate is ElementFate.UNCHANGED)
-    merged = [pair for pair, fate in own if fate is ElementFate.EXPIRED]
+    merged = [(element, unchanged.get(element, until)) for element, until in written]
     if type.name != "list":
         taken = {place(element) for element, _ in written}
-        merged = [pair for pair in merged if place(pair[0]) not in taken]
-    elif is_within((pair[0] for pair, fate in own if fate is not ElementFate.CHANGED), (pair[0] for pair in written)):
-        merged = []  # the application has written the whole list again
-    merged += [(element, unchanged.get(element, until)) for element, until in written]
+        merged += [pair for pair, fate in own if fate is ElementFate.EXPIRED and place(pair[0]) not in taken]
+    elif not is_within(
+        (pair[0] for pair, fate in own if fate is not ElementFate.CHANGED), (pair[0] for pair in written)
+    ):
+        merged = _in_original_order(own, merged)  # unless the application has written the whole list again
     if type.is_collection:
         row.values[at] = collection_of([element for element, _ in merged])
     else:
@@ -158,7 +176,25 @@ def _keep_elements(type: CqlType, at: int, original: RawRow, row: RawRow, fates:
     row.expiries[at] = [until for _, until in merged]
 
 
-def _timed_elements(type: CqlType, at: int, row: RawRow) -> list[tuple[Element, int]]:
+def _in_original_order(own: list[tuple[_Timed, ElementFate]], written: list[_Timed]) -> list[_Timed]:
+    """Put each expired element of a list before the unchanged one that followed it, or else after the last such one."""
+    places: dict[Element, list[int]] = defaultdict(list)
+    for at, (element, _) in enumerate(written):
+        places[element].append(at)
+    merged: list[_Timed] = []
+    expired: list[_Timed] = []
+    done = 0
+    for pair, fate in own:
+        found = places[pair[0]]
+        if fate is ElementFate.EXPIRED:
+            expired.append(pair)
+        elif fate is ElementFate.UNCHANGED and (first := bisect_left(found, done)) < len(found):
+            merged += [*written[done : found[first]], *expired, written[found[first]]]
+            expired, done = [], found[first] + 1
+    return merged + expired + written[done:]
+
+
+def _timed_elements(type: CqlType, at: int, row: RawRow) -> list[_Timed]:
     if row.values[at] is None:
         return []
     elements, expiries = elements_of(row.values[at], type), row.expiries[at]

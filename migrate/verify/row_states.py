@@ -25,6 +25,7 @@ from migrate.verify.compare import TOLERANCE_SECONDS
 # The kinds of file: the rows at the cut-over, and the states that a rollback has seen since.
 SNAPSHOT, LATER = "snapshot", "later"
 # The hash of an attempt that stands for `undo` putting the source's row back. That of a row is odd.
+# Its cell hashes are 1 for the cells that were put back.
 UNDONE = 2
 
 

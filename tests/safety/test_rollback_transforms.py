@@ -2,6 +2,7 @@
 
 import time
 
+from tests.support.future import integers_as_of
 from tests.support.trips import left, pick
 
 ROLLBACK = "verify", "--reverse", "--repair", "--delete-extra", "--yes"
@@ -18,17 +19,18 @@ def test_what_the_ttl_transform_expires_stays_on_the_original(trip, service):
         CREATE TYPE ks.pair (a int, b int);
         CREATE TABLE ks.t (k int PRIMARY KEY, v int, w int, m map<int, int>, l list<int>, u pair)""")
     insert = "INSERT INTO ks.t (k, v, w, m, l, u) VALUES (?, 0, 0, {1: 1, 2: 2}, [1, 2], {a: 1})"
-    trip.fill(insert, [(k,) for k in range(1, 7)])
+    trip.fill(insert, [(k,) for k in range(1, 8)])
     trip.playbook(unknown_ttl="none", tables={"t": {"transforms": [{"ttl": {"cap": LIFE}}]}}, workers=1)
     trip.migrate()
     trip("cutover")
-    trip.on(trip.backend, "UPDATE ks.t USING TTL 5000 SET v = 1 WHERE k IN (1, 2)")
+    trip.on(trip.backend, "UPDATE ks.t USING TTL 5000 SET v = 1 WHERE k IN (1, 2, 7)")
     trip.on(service, "UPDATE ks.t SET m = m + {3: 3} WHERE k = 3")
     end = time.time() + LIFE
     trip(*ROLLBACK)
     time.sleep(max(end + 1 - time.time(), 0))
     additions = "m = m + {2: 9, 3: 3}, l = l + [3], u.b = 2"
     trip.on(trip.backend, f"UPDATE ks.t USING TTL 5000 SET {additions} WHERE k IN (2, 4, 5)")
+    trip.on(trip.backend, "UPDATE ks.t SET v = null WHERE k = 7")  # which takes the row with it there
     trip(*ROLLBACK)
     trip.on(trip.backend, "UPDATE ks.t SET m = m - {3}, l = l - [3], u.b = null WHERE k = 5")
     trip(*ROLLBACK)
@@ -43,8 +45,23 @@ def test_what_the_ttl_transform_expires_stays_on_the_original(trip, service):
         4: (0, 0, *new),
         5: (0, 0, {1: 1, 2: 9}, [1, 2], (1, None)),
         6: (0, 0, *old),
+        7: (None, 0, *old),
     }
     assert trip.element_ttls("t", "m", "WHERE k = 4", trip.source) == [None] * 3
+
+
+def test_a_write_to_an_expired_copy_goes_back_after_an_unchecked_cut_over(trip, service):
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, w int, m map<int, int>);
+        INSERT INTO ks.t (k, v, w, m) VALUES (1, 0, 0, {1: 1})""")
+    trip.playbook(unknown_ttl="none", tables={"t": {"transforms": [{"ttl": {"cap": 10}}]}})
+    trip.migrate()
+    end = time.time() + 21  # expiries are compared to within 10 s
+    trip("cutover", "--unchecked")
+    time.sleep(max(end - time.time(), 0))
+    trip.on(service, "UPDATE ks.t USING TTL 5000 SET v = 1, m = m + {2: 2} WHERE k = 1")
+    trip(*ROLLBACK)
+    assert trip.given("SELECT k, v, w, m FROM ks.t") == [(1, 1, 0, {1: 1, 2: 2})]
 
 
 def test_what_the_application_removes_under_the_ttl_transform_goes(trip, service):
@@ -114,6 +131,35 @@ def test_every_row_that_undo_puts_back_is_a_conflict_that_overwrite_settles(trip
     trip(*ROLLBACK, "--overwrite")
     trip.assert_same("t")
     assert trip("cutover", "--reverse")["go"]
+
+
+def test_overwrite_after_undo_keeps_the_cells_that_never_left(trip, service):
+    trip.given("CREATE TABLE ks.t (k int PRIMARY KEY, kept boolean, v int, w int)")
+    trip.fill("INSERT INTO ks.t (k, kept, v, w) VALUES (?, false, 0, 7)", [(1,), (2,)])
+    trip.playbook(tables={"t": {"transforms": [KEPT, {"rename": {"columns": {"v": "value"}}}]}})
+    trip.migrate()
+    trip("cutover")
+    for change in ("kept = true WHERE k = 1", "value = 1 WHERE k = 2"):
+        trip.on(service, f"UPDATE ks.t SET {change}")
+        trip(*ROLLBACK)
+    trip("undo", "--yes")
+    trip("undo", "--yes")
+    trip(*ROLLBACK, "--overwrite")
+    assert trip.rows(trip.source, "SELECT * FROM ks.t") == [(1, True, 0, 7), (2, False, 1, 7)]
+
+
+def test_removing_the_element_that_lasted_longest_leaves_no_key_behind(trip, service):
+    trip.given("""
+        CREATE TABLE ks.t (k int PRIMARY KEY, v int, s set<int>);
+        INSERT INTO ks.t (k, v, s) VALUES (1, 1, {1}) USING TTL 900""")
+    trip.playbook(unknown_ttl="none")
+    trip.migrate()
+    trip("cutover")
+    for sign in "+-":
+        trip.on(service, f"UPDATE ks.t USING TTL 5000 SET s = s {sign} {{2}} WHERE k = 1")
+        trip(*ROLLBACK)
+    keys = f'SELECT k FROM "{trip.keyspace}".t'
+    assert [integers_as_of(trip.source, keys, int(time.time()) + later) for later in (0, 1000)] == [[1], []]
 
 
 def test_a_write_to_a_row_that_was_filtered_out_goes_back_through_a_changed_key(trip, service):

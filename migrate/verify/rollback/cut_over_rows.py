@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from migrate import clock
+from migrate.plan.table_plan import TablePlan
 from migrate.state import fingerprints, parquet, rows
 from migrate.state.journal import Journal
 from migrate.state.table_record import CutOverRows
@@ -56,21 +58,35 @@ def _remember_absent(journal: Journal, name: str, keys: Iterable[list[dict[str, 
     _remember(journal, name, keys, {"seen": SeenOn.TARGET.value, "seen_at": AT_CUT_OVER, "hash": 0})
 
 
-def remember_undone(journal: Journal, name: str, saved: Sequence[Path]) -> None:
-    """Record that `undo` is about to put these saved rows back on the source.
+def remember_undone(journal: Journal, plan: TablePlan, saved: Sequence[Path]) -> None:
+    """Record that `undo` is about to put these saved rows back on the source, and which of their cells.
 
     The next pass could not always tell by looking, because the transforms may leave out a row both before and after.
     """
+    on_source = {column.name for column in plan.source.columns}
+    origins = {
+        static: [plan.origin(column.name) for column in (plan.target.statics if static else plan.target.regulars)]
+        for static in (False, True)
+    }
+
+    def marked(entry: dict[str, Any]) -> dict[str, object]:
+        names = entry.pop("names")
+        return entry | {
+            "cell_hashes": [int(each in names or each not in on_source) for each in origins[entry["static"]]]
+        }
+
     with open_join(journal.folder) as join:
-        join.register("later", journal.kept_files(states_task(name), LATER), row_states.SCHEMA)
+        join.register("later", journal.kept_files(states_task(plan.name), LATER), row_states.SCHEMA)
         join.register("saved", saved, rows.SCHEMA, partitioned=False)
         found = join.rows(f"""
-            SELECT static, key, min(source_key) AS source_key FROM later l
-            WHERE seen <> '{SeenOn.SOURCE}' AND seen_at > {AT_CUT_OVER} AND EXISTS (
-                FROM saved s WHERE s.static = l.static AND s.key = coalesce(l.source_key, l.key)
-            ) GROUP BY static, key""")
+            SELECT l.static, l.key, min(l.source_key) AS source_key,
+                flatten(list(DISTINCT coalesce(map_keys(s.written), map_keys(s.cells)))) AS names
+            FROM (
+                SELECT DISTINCT static, key, source_key FROM later
+                WHERE seen <> '{SeenOn.SOURCE}' AND seen_at > {AT_CUT_OVER}
+            ) l JOIN saved s ON s.static = l.static AND s.key = coalesce(l.source_key, l.key) GROUP BY ALL""")
         state = {"seen": SeenOn.ATTEMPT.value, "seen_at": clock.now(), "hash": UNDONE}
-        _remember(journal, name, (table.to_pylist() for table in found), state)
+        _remember(journal, plan.name, (list(map(marked, table.to_pylist())) for table in found), state)
 
 
 def _remember(journal: Journal, name: str, keys: Iterable[list[dict[str, object]]], state: dict[str, object]) -> None:

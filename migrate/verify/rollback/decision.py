@@ -29,7 +29,7 @@ class Decision:
     change: RowChange | None = None  # made on the target, and to be carried back to the source
     copied: Sequence[bool] = ()  # for each cell, whether it goes from the source if the target's row has gone
     conflict: Conflict | None = None
-    deletes_row: bool = field(default=False, compare=False)  # the target's row was deleted, and cannot have expired
+    keeps_elements: bool = field(default=False, compare=False)  # the source's stay, unless the target has changed them
     before: RowState | None = field(default=None, compare=False)  # the target's state from which its changes count
 
 
@@ -68,24 +68,27 @@ class MergeRules:
         because the transforms may leave that row out, or give it another key, which `has_other_key` says.
         """
         part = self.part
-        points, undone = _starting_points(part, earlier)
+        points, put_back = _starting_points(part, earlier)
+        undone = put_back is not None
         before, source_unchanged = self._target_before(points, on_source, now)
         source_unchanged &= not undone
         target_change = change(part, before, on_target, self.target_timed, now, exact=self.exact)
         both_timed = [one and other for one, other in zip(self.source_timed, self.target_timed, strict=True)]
         difference = change(part, on_source, on_target, both_timed, now, exact=self.exact)
         left_out = has_original and not on_source.exists
-        agreed = Decision(agreed=True, before=before)
+        unexpired = before if before.row_expiry >= now - TOLERANCE_SECONDS else RowState.absent(part)
+        agreed = Decision(agreed=True, before=unexpired)
 
         if source_unchanged and target_change and target_change.columns is not None:
             # If the source's row was never copied, a counter began at zero on the target, or the row is there under
             # another key. Neither can be merged.
             if not (has_original and not before.exists and (part.table.has_counters or has_other_key)):
-                return self._carry(target_change, before, now)
+                copied = self._copied(unexpired, now)
+                return Decision(change=target_change, copied=copied, keeps_elements=self.retimed, before=unexpired)
             conflict = Conflict.NEVER_COPIED
-        elif undone and left_out and (on_target.exists or not has_other_key):
-            # The transforms hide what `undo` has put back, so any cell may differ.
-            conflict, difference = Conflict.SOURCE_ONLY, RowChange(frozenset(range(len(part.values))))
+        elif put_back is not None and left_out and (on_target.exists or not has_other_key):
+            # The transforms hide the source's row, so only the record of the `undo` can tell where it differs.
+            conflict, difference = Conflict.SOURCE_ONLY, RowChange(put_back.union(target_change.columns or ()))
         elif not difference:
             return agreed
         elif part.static and self.filtered and not (target_change or undone) and (left_out or not before.exists):
@@ -104,25 +107,21 @@ class MergeRules:
             return Decision(conflict=conflict)
         assert on_target.cells is not None
         columns = frozenset(at for at in difference.columns or () if had_row or on_target.cells[at])
-        deleted = target_change.deleted or not (before.exists or on_target.exists)
-        replaced = [deleted or at in columns for at in range(len(part.values))]
         return Decision(
-            change=replace(difference, columns=columns), copied=replaced, deletes_row=deleted, before=before
+            change=replace(difference, columns=columns),
+            copied=[at in columns for at in range(len(part.values))],
+            keeps_elements=self.retimed and not undone,
+            before=unexpired,
         )
 
-    def _carry(self, target_change: RowChange, before: RowState, now: float) -> Decision:
-        """A row whose last values had expiries that the target cannot tell may have expired, and not been deleted.
+    def _copied(self, before: RowState, now: float) -> list[bool]:
+        """Mark the cells that go from the source if the target's row has gone.
 
-        The cells that had expired before those then stay on the source, where they may outlive their copies.
+        A row also goes when its last value is removed or expires. So a cell that may outlive its copy is left out once
+        that copy has expired.
         """
-        assert before.cells is not None
-        copied, deleted = [bool(cell) for cell in before.cells], target_change.deleted
-        if self.retimed and deleted:
-            ends = zip(copied, before.expiries, strict=True)
-            lasting = [had and (expiry or NEVER) > now + TOLERANCE_SECONDS for had, expiry in ends]
-            deleted = any(lasts and timed for lasts, timed in zip(lasting, self.target_timed, strict=True))
-            copied = copied if deleted else lasting
-        return Decision(change=target_change, copied=copied, deletes_row=deleted, before=before)
+        ends = zip(before.cells or (), before.expiries, strict=False)
+        return [bool(cell) and not (self.retimed and (end or NEVER) <= now + TOLERANCE_SECONDS) for cell, end in ends]
 
     def _in_changed_cells(
         self,
@@ -167,10 +166,12 @@ class MergeRules:
         return before, bool(matching)
 
 
-def _starting_points(part: TablePart, earlier: Sequence[Mapping[str, Any]]) -> tuple[list[_StartingPoint], bool]:
+def _starting_points(
+    part: TablePart, earlier: Sequence[Mapping[str, Any]]
+) -> tuple[list[_StartingPoint], frozenset[int] | None]:
     """Return the last known states of the two sides, followed by each write that has been attempted since.
 
-    The second result says whether the last thing done to the source's row was an `undo`.
+    If the last thing done to the source's row was an `undo`, the second result has the cells that it put back.
     """
     last: dict[SeenOn, Mapping[str, Any]] = {}
     attempts: list[Mapping[str, Any]] = []
@@ -185,5 +186,10 @@ def _starting_points(part: TablePart, earlier: Sequence[Mapping[str, Any]]) -> t
         for side in (SeenOn.SOURCE, SeenOn.TARGET)
     )
     attempted = (RowState.stored(part, each) for each in attempts if each["hash"] != UNDONE)
+    marks = (each["cell_hashes"] for each in attempts if each["hash"] == UNDONE)
+    put_back = frozenset(at for cells in marks for at, cell in enumerate(cells[: len(part.values)]) if cell)
     undone = bool(attempts) and attempts[-1]["hash"] == UNDONE
-    return [_StartingPoint(source, target), *(_StartingPoint(state, state) for state in attempted)], undone
+    return [
+        _StartingPoint(source, target),
+        *(_StartingPoint(state, state) for state in attempted),
+    ], put_back if undone else None

@@ -218,7 +218,7 @@ class Merger:
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
                 key_retimed=change.key_retimed,
-                fates=self._element_fates(rules, key, part, original, work.began) if job.retimed and original else {},
+                fates=self._element_fates(rules, key, part, original, work.began) if original else {},
             )
             key.agreed = key.edit is None
 
@@ -228,7 +228,7 @@ class Merger:
         """Return those of the original's changed collections and user types, by each one's position in `part`."""
         decision, fates = key.decision, {}
         assert decision.before and decision.change
-        for at in () if decision.deletes_row else decision.change.columns or ():
+        for at in (decision.change.columns or ()) if decision.keeps_elements else ():
             type = rules.part.values[at].type
             for place in changed_on_source(self._job.plan, rules.part, part, [at], strict=True):
                 value = original.values[place]

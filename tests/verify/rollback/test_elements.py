@@ -27,6 +27,8 @@ def state(of_row):
         ([1, 1], [GONE, LATER], [1, 2], [1, 1, 2]),
         ([1, 1, 2], LATER, [1, 2], [1, 2]),
         ([1, 2, 3], [GONE, LATER, LATER], [3], [1, 3]),
+        ([0, 1, 2, 3], [LATER, GONE, GONE, LATER], [0, 3, 4], [0, 1, 2, 3, 4]),
+        ([9, 2], [LATER, GONE], [0, 9, 3], [0, 9, 2, 3]),
     ],
 )
 def test_the_original_keeps_what_has_only_expired(original, seconds, on_target, expected):
