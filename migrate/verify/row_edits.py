@@ -26,7 +26,7 @@ class ElementFate(Enum):
     """What has become of the copy of one element of a collection or user type."""
 
     UNCHANGED = auto()
-    CHANGED = auto()  # by the application, which may have removed it
+    CHANGED = auto()  # by the application, which may have removed it, or added it on the source alone
     EXPIRED = auto()  # or it never arrived
 
 

@@ -34,6 +34,8 @@ def test_what_the_ttl_transform_expires_stays_on_the_original(trip, service):
     trip(*ROLLBACK)
     trip.on(trip.backend, "UPDATE ks.t SET m = m - {3}, l = l - [3], u.b = null WHERE k = 5")
     trip(*ROLLBACK)
+    trip("undo", "--yes")  # which brings back what the application has removed, among elements that have only expired
+    trip(*ROLLBACK, "--overwrite")
     assert trip("cutover", "--reverse")["go"]
 
     old, new = ({1: 1, 2: 2}, [1, 2], (1, None)), ({1: 1, 2: 9, 3: 3}, [1, 2, 3], (1, 2))

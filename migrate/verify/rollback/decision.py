@@ -29,8 +29,8 @@ class Decision:
     change: RowChange | None = None  # made on the target, and to be carried back to the source
     copied: Sequence[bool] = ()  # for each cell, whether it goes from the source if the target's row has gone
     conflict: Conflict | None = None
-    keeps_elements: bool = field(default=False, compare=False)  # the source's stay, unless the target has changed them
     before: RowState | None = field(default=None, compare=False)  # the target's state from which its changes count
+    source_before: RowState | None = field(default=None, compare=False)  # the source's, if its changes are overwritten
 
 
 class _StartingPoint(NamedTuple):
@@ -83,8 +83,7 @@ class MergeRules:
             # If the source's row was never copied, a counter began at zero on the target, or the row is there under
             # another key. Neither can be merged.
             if not (has_original and not before.exists and (part.table.has_counters or has_other_key)):
-                copied = self._copied(unexpired, now)
-                return Decision(change=target_change, copied=copied, keeps_elements=self.retimed, before=unexpired)
+                return Decision(change=target_change, copied=self._copied(unexpired, now), before=unexpired)
             conflict = Conflict.NEVER_COPIED
         elif put_back is not None and left_out and (on_target.exists or not has_other_key):
             # The transforms hide the source's row, so only the record of the `undo` can tell where it differs.
@@ -110,8 +109,8 @@ class MergeRules:
         return Decision(
             change=replace(difference, columns=columns),
             copied=[at in columns for at in range(len(part.values))],
-            keeps_elements=self.retimed and not undone,
             before=unexpired,
+            source_before=points[0].source if points[0].source.exists or not before.exists else None,
         )
 
     def _copied(self, before: RowState, now: float) -> list[bool]:

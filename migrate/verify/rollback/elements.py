@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from migrate.cql.batch import NEVER, TablePart
 from migrate.verify.compare import TOLERANCE_SECONDS
-from migrate.verify.rollback.decision import MergeRules
+from migrate.verify.rollback.decision import Decision, MergeRules
 from migrate.verify.row_edits import ElementFate
 from migrate.verify.row_states import RowState, element_hashes
 
@@ -45,11 +45,24 @@ def with_known_expiries(
     return replace(on_target, row_expiry=row_expiry, expiries=expiries, elements=elements)
 
 
+def with_listed_elements(part: TablePart, on_source: RowState, on_target: RowState) -> RowState:
+    """Return the source's state as it is to be stored, listing the elements of each value unlike its copy."""
+    assert on_source.cells is not None and on_target.cells is not None
+    listed = {
+        at: _elements_in(part, at, on_source, on_source.value[at])
+        for at, column in enumerate(part.values)
+        if column.type.is_multi_cell and on_source.cells[at] not in (0, on_target.cells[at])
+    }
+    return replace(on_source, elements={**on_source.elements, **listed})
+
+
 def element_fates(
-    rules: MergeRules, at: int, value: bytes | None, before: RowState, on_target: RowState, now: float
+    rules: MergeRules, at: int, value: bytes | None, decision: Decision, on_target: RowState, now: float
 ) -> list[ElementFate]:
-    """Say of each element of the original's `value` what has become of its copy since the state `before`."""
-    part = rules.part
+    """Say of each element of the original's `value` what has become of its copy since the sides last agreed."""
+    part, before = rules.part, decision.before
+    assert before
+    on_source = _members(at, decision.source_before, before) if decision.source_before else None
     held = _elements_in(part, at, on_target, on_target.value[at]) if on_target.exists else []
     expiries, left = dict(held), Counter(element for element, _ in held)
     earlier: dict[int, list[int]] = defaultdict(list)
@@ -57,6 +70,8 @@ def element_fates(
         earlier[element].append(until)
 
     def fate(element: int) -> ElementFate:
+        if on_source is not None and element not in on_source:
+            return ElementFate.CHANGED
         until = earlier[element].pop() if earlier[element] else 0
         if until <= now - TOLERANCE_SECONDS or (until <= now + TOLERANCE_SECONDS and not left[element]):
             return ElementFate.EXPIRED
@@ -68,6 +83,14 @@ def element_fates(
 
     # From the end, since of the equal values in a list it is usually the first that have expired.
     return [fate(each) for each in element_hashes(part, at, value)[::-1]][::-1]
+
+
+def _members(at: int, source: RowState, target: RowState) -> set[int] | None:
+    """Return the elements that the source had when the sides last agreed, if either's stored state tells."""
+    if source.cells is not None and not source.cells[at]:
+        return set()
+    listed = source.elements.get(at) or target.elements.get(at)
+    return {element for element, _ in listed} if listed else None
 
 
 def _elements_in(part: TablePart, at: int, state: RowState, value: bytes | None) -> list[tuple[int, int]]:

@@ -34,7 +34,7 @@ from migrate.verify import row_states, suspects
 from migrate.verify.compare import DIFFERENT, EXTRA, MISSING
 from migrate.verify.recheck_job import CONFIRMED
 from migrate.verify.rollback.decision import Conflict, Decision, MergeRules
-from migrate.verify.rollback.elements import element_fates, with_known_expiries
+from migrate.verify.rollback.elements import element_fates, with_known_expiries, with_listed_elements
 from migrate.verify.row_edits import Edit, ElementFate, edit_of
 from migrate.verify.row_states import LATER, RowState, SeenOn, states_of
 from migrate.verify.tracing import Traced, trace
@@ -218,7 +218,7 @@ class Merger:
                 unknown=unknown if job.target.ttl_enabled else (),
                 now=work.began,
                 key_retimed=change.key_retimed,
-                fates=self._element_fates(rules, key, part, original, work.began) if original else {},
+                fates=self._element_fates(rules, key, part, original, work.began) if job.retimed and original else {},
             )
             key.agreed = key.edit is None
 
@@ -227,15 +227,15 @@ class Merger:
     ) -> dict[int, list[ElementFate]]:
         """Return those of the original's changed collections and user types, by each one's position in `part`."""
         decision, fates = key.decision, {}
-        assert decision.before and decision.change
-        for at in (decision.change.columns or ()) if decision.keeps_elements else ():
+        assert decision.change
+        for at in decision.change.columns or ():
             type = rules.part.values[at].type
             for place in changed_on_source(self._job.plan, rules.part, part, [at], strict=True):
                 value = original.values[place]
                 # Elements are matched by their bytes, so the transforms must have left those alone.
                 alike = key.on_source.value[at] == value if key.on_source.exists else type == part.values[place].type
                 if type.is_multi_cell and value is not None and alike:
-                    fates[place] = element_fates(rules, at, value, decision.before, key.on_target, now)
+                    fates[place] = element_fates(rules, at, value, decision, key.on_target, now)
         return fates
 
     async def _write(self, work: MergedChunk, receipt: Receipt) -> None:
@@ -293,6 +293,8 @@ class Merger:
                     key.carried = False
                     key.failure = "the original did not take the write, as happens where a cell has a later timestamp"
         settled = [key for key in work.keys if key.agreed or key.carried]
+        for key in settled if self._job.retimed else ():
+            key.on_source = with_listed_elements(work.on_target.batch.part, key.on_source, key.on_target)
         on_source = [(key, SeenOn.SOURCE, key.on_source) for key in settled]
         on_target = [(key, SeenOn.TARGET, key.on_target) for key in settled]
         await self._store_states(work, on_source + on_target)

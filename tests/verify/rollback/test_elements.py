@@ -2,7 +2,7 @@
 
 import pytest
 
-from migrate.verify.rollback.decision import MergeRules
+from migrate.verify.rollback.decision import Decision, MergeRules
 from migrate.verify.rollback.elements import element_fates, with_known_expiries
 from migrate.verify.row_edits import edit_of
 from migrate.verify.row_states import states_of
@@ -33,7 +33,7 @@ def state(of_row):
 )
 def test_the_original_keeps_what_has_only_expired(original, seconds, on_target, expected):
     before, copy = state(row(0, Expiring(original, seconds))), row(0, on_target)
-    fates = element_fates(RULES, 0, cell(original), before, state(copy), NOW)
+    fates = element_fates(RULES, 0, cell(original), Decision(before=before), state(copy), NOW)
     edit = edit_of(PART, row(0, original), copy, changed=[0], copied=[0], unknown=[0], now=NOW, fates={0: fates})
     assert edit.row.values == [cell(expected)]
 
