@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from migrate.cluster.channel import Channel
+from migrate.cluster.channel import Channel, RefusedError
 from migrate.cluster.session import Session
 from migrate.cluster.topology import LOCAL_ROW, NODES_AT_ONCE, Node
 from migrate.config.endpoint import Address
 from migrate.errors import IncompleteError
+from migrate.wire.messages import ErrorCode
 
 T = TypeVar("T")
+_PAUSES = 0.05, 0.1, 0.2, 0.4, 0.8  # seconds. They are short, because writes may be frozen meanwhile.
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,18 @@ def _open_at(session: Session, node: Node, address: Address) -> tuple[Channel, d
     return channel, local
 
 
+def _despite_server_errors(ask: Callable[[], T]) -> T:
+    """A node's views of its tables fail for a moment while any keyspace is being created or dropped."""
+    for pause in _PAUSES:
+        try:
+            return ask()
+        except RefusedError as error:
+            if error.reply.code != ErrorCode.SERVER_ERROR:
+                raise
+        time.sleep(pause)
+    return ask()
+
+
 def ask_each(session: Session, nodes: Sequence[Node], question: Callable[[Channel, dict[str, Any]], T]) -> Answers[T]:
     """Call `question` for all the nodes in parallel, with a connection to each and its row of `system.local`."""
     answers: dict[str, T] = {}
@@ -57,7 +73,7 @@ def ask_each(session: Session, nodes: Sequence[Node], question: Callable[[Channe
         try:
             channel, local = _open_node(session, node)
             with closing(channel):
-                answers[node.host_id] = question(channel, local)
+                answers[node.host_id] = _despite_server_errors(partial(question, channel, local))
         except IncompleteError as error:
             return f"{node} ({str(error).splitlines()[0].rstrip('.')})"
         return None
