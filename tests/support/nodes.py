@@ -1,6 +1,7 @@
 """Real Cassandra nodes as fixtures. Each starts at its first use, unless TEST_<FIXTURE>_URL names a running one."""
 
 import os
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, Session
-from cassandra.policies import RoundRobinPolicy
+from cassandra.policies import RetryPolicy, RoundRobinPolicy
 
 from migrate.rehearsal.local import RANDOM, NodeSpec, NoJavaError, local_node
 from tests.support.agent import agent_flags
@@ -41,10 +42,22 @@ class _QueueingConnection(Cluster.connection_class):
     _socket_writable = property(lambda self: True, lambda self, _: None)
 
 
+class _RetryingViews(RetryPolicy):
+    """A node's views fail for a moment while another test creates or drops a keyspace."""
+
+    def on_request_error(self, query, consistency, error, retry_num):
+        if "system_views." not in getattr(query, "query_string", "") or retry_num > 20:
+            return super().on_request_error(query, consistency, error, retry_num)
+        time.sleep(0.05)
+        return self.RETRY, None
+
+
 @contextmanager
 def driver_session(node, **cluster_options):
     """A session that takes no interest in the schema. Otherwise it would query the node after anybody's DDL."""
-    profile = ExecutionProfile(load_balancing_policy=RoundRobinPolicy(), request_timeout=60)
+    profile = ExecutionProfile(
+        load_balancing_policy=RoundRobinPolicy(), retry_policy=_RetryingViews(), request_timeout=60
+    )
     with Cluster(
         [node.host],
         node.port,
