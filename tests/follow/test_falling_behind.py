@@ -36,7 +36,7 @@ def test_follow_says_what_to_raise_keeps_keys_on_disk_through_a_kill_and_catches
     running.signal(signal.SIGKILL, group=True)
     running.wait()
     running = trip.start("follow")
-    running.wait_until(lambda: following.status()["lag_seconds"])
+    running.wait_until(lambda: "is not running" not in " ".join(following.status()["waiting_for"]))
     assert trip.cli("pace", "--write-units", "1000000").code == 0
     running.wait_until(lambda: following.status()["ready"], 900)
     assert trip.status()["tables"][0]["followed_since_scan_at"] == scanned_at
